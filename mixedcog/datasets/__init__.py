@@ -1,0 +1,5 @@
+"""Simulated data sets for examples, teaching and benchmarks."""
+
+from mixedcog.datasets.ageing import ageing_cohort
+
+__all__ = ["ageing_cohort"]
