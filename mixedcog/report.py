@@ -1,0 +1,375 @@
+"""Titled tables, facts and notes, rendered as text, HTML or LaTeX. Knows no model."""
+
+import html
+import math
+import re
+import textwrap
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+_WIDTH = 80
+_GAP = "  "
+_LATEX_ROWS_PER_PAGE = 42
+_NUMBER = re.compile(r"([<>]?-?\d+)((?:\.\d+)?(?:e[+-]\d+)?)")
+
+# Rows of cells. The first row is the header, and each row starts with its label.
+_Grid = list[list[str]]
+
+
+def format_number(value: float) -> str:
+    """Show at least three significant digits, with three decimals where that is natural.
+
+    NaN is blank. Magnitudes under 1e-4 or from 1e9 use scientific notation.
+    """
+    size = abs(value)
+    if math.isnan(size):
+        return ""
+    if size == 0:
+        return "0.000"
+    if not 1e-4 <= size < 1e9:
+        return f"{value:.2e}"
+    if size >= 1e5:
+        return f"{value:.1f}"
+    # Take the exponent after rounding, so that 0.09999 is 0.100 and not 0.1000.
+    exponent = int(f"{size:.2e}".partition("e")[2])
+    return f"{value:.{max(3, 2 - exponent)}f}"
+
+
+def format_pvalue(value: float) -> str:
+    """Show a p-value as journals do: three decimals, or ``<0.001``. NaN is blank."""
+    if math.isnan(value):
+        return ""
+    return "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """One table of a report.
+
+    Attributes
+    ----------
+    title : str
+        Heading; may be empty.
+    frame : DataFrame
+        Cells, already formatted as strings. The index holds the row labels, and
+        its name, if any, heads them.
+    notes : sequence of str
+        Paragraphs shown under the table.
+    """
+
+    title: str
+    frame: pd.DataFrame
+    notes: Sequence[str] = field(default_factory=list)
+
+
+class Report:
+    """A summary that prints as text and shows as HTML in a notebook.
+
+    Every string is plain text, escaped as each format needs.
+
+    Parameters
+    ----------
+    title : str
+        Heading of the whole report.
+    facts : sequence of (str, str)
+        Labelled values, shown before the tables.
+    tables : sequence of Table
+        The tables, in order.
+    notes : sequence of str
+        Paragraphs shown last.
+    alerts : sequence of str
+        Warnings shown first, where they cannot be missed.
+
+    Attributes
+    ----------
+    sections : list of Table
+        The tables with their titles and notes.
+    """
+
+    def __init__(
+        self,
+        title: str,
+        facts: Sequence[tuple[str, str]] = (),
+        tables: Sequence[Table] = (),
+        notes: Sequence[str] = (),
+        alerts: Sequence[str] = (),
+    ) -> None:
+        self.title = title
+        self.facts = list(facts)
+        self.sections = list(tables)
+        self.notes = list(notes)
+        self.alerts = list(alerts)
+
+    @property
+    def tables(self) -> list[pd.DataFrame]:
+        """The formatted cells of each table."""
+        return [table.frame for table in self.sections]
+
+    def as_text(self) -> str:
+        """Aligned plain text, 80 columns wide; a wider table continues below itself."""
+        blocks = [
+            [line for alert in self.alerts for line in _wrap(alert, "Warning: ")],
+            _text_facts(self.facts),
+            *map(_text_table, self.sections),
+            [line for note in self.notes for line in _wrap(note, "Note: ")],
+        ]
+        body = "\n\n".join("\n".join(block) for block in blocks if block)
+        return "\n".join([*_wrap(self.title), "=" * _WIDTH, body])
+
+    def as_html(self) -> str:
+        """An HTML fragment that takes its text and background colours from the page."""
+        return "\n".join(
+            [
+                '<div class="mixedcog-report tex2jax_ignore mathjax_ignore" '
+                'style="max-width:52em">',
+                _tag("p", self.title, "font-size:1.15em;font-weight:bold;margin:0.4em 0"),
+                *(_tag("p", f"Warning: {alert}", _ALERT_STYLE) for alert in self.alerts),
+                *_html_facts(self.facts),
+                *(line for table in self.sections for line in _html_table(table)),
+                *(_tag("p", f"Note: {note}", _NOTE_STYLE) for note in self.notes),
+                "</div>",
+            ]
+        )
+
+    def as_latex(self) -> str:
+        r"""A LaTeX fragment that needs only ``\usepackage{booktabs}``.
+
+        Greek letters and common signs become commands. Names in other scripts are
+        left as typed, and need a preamble or an engine that knows the script.
+        """
+        paragraphs = [
+            rf"\textbf{{\large {_escape_latex(self.title)}}}",
+            *(rf"\textbf{{Warning:}} {_escape_latex(alert)}" for alert in self.alerts),
+            *_latex_facts(self.facts),
+            *(paragraph for table in self.sections for paragraph in _latex_table(table)),
+            *(_latex_note(f"Note: {note}") for note in self.notes),
+        ]
+        body = "\n\n".join(paragraphs)
+        return (
+            f"\\begin{{flushleft}}\n\\setlength{{\\parskip}}{{1ex}}\n{body}\n\\end{{flushleft}}\n"
+        )
+
+    def __str__(self) -> str:
+        return self.as_text()
+
+    def __repr__(self) -> str:
+        return self.as_text()
+
+    def _repr_html_(self) -> str:
+        return self.as_html()
+
+
+# Layout, common to the formats.
+
+
+def _grid(frame: pd.DataFrame) -> _Grid:
+    corner = "" if frame.index.name is None else frame.index.name
+    rows = [(corner, *frame.columns), *frame.itertuples(name=None)]
+    return [[re.sub(r"\s*\n\s*|\t", " ", str(cell)) for cell in row] for row in rows]
+
+
+def _display_width(text: str) -> int:
+    """Terminal cells taken: none for a combining accent, two for a wide character."""
+    return sum(
+        2 if unicodedata.east_asian_width(char) in ("W", "F") else 1
+        for char in text
+        if not unicodedata.combining(char)
+    )
+
+
+def _column_widths(grid: _Grid) -> list[int]:
+    return [max(map(_display_width, column)) for column in zip(*grid, strict=True)]
+
+
+def _holds_words(grid: _Grid) -> list[bool]:
+    """For each column, whether it is flush left: the labels, and columns with no digits."""
+    columns = list(zip(*grid, strict=True))[1:]
+    return [True, *(not re.search(r"\d", "".join(column[1:])) for column in columns)]
+
+
+def _split_to_width(grid: _Grid) -> Iterator[_Grid]:
+    """Runs of columns that fit the page, each with the row labels."""
+    label_width, *widths = _column_widths(grid)
+    start, used = 1, label_width
+    for position, width in enumerate(widths, start=1):
+        if position > start and used + len(_GAP) + width > _WIDTH:
+            yield [[row[0], *row[start:position]] for row in grid]
+            start, used = position, label_width
+        used += len(_GAP) + width
+    yield [[row[0], *row[start:]] for row in grid]
+
+
+# Text.
+
+
+def _wrap(text: str, prefix: str = "") -> list[str]:
+    """Lines of a paragraph that hangs from ``prefix``. Names are never broken."""
+    lines = textwrap.wrap(
+        " ".join(text.split()),
+        _WIDTH,
+        initial_indent=prefix,
+        subsequent_indent=" " * _display_width(prefix),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return lines or prefix.rstrip().splitlines()
+
+
+def _pad(text: str, width: int, flush_left: bool) -> str:
+    padding = " " * (width - _display_width(text))
+    return text + padding if flush_left else padding + text
+
+
+def _text_facts(facts: Sequence[tuple[str, str]]) -> list[str]:
+    width = max((_display_width(label) for label, _ in facts), default=0) + len(_GAP) + 1
+    return [line for label, value in facts for line in _wrap(value, _pad(f"{label}:", width, True))]
+
+
+def _align_decimals(cells: Sequence[str]) -> list[str]:
+    """Pad numbers on the right, so that their points line up once they are flush right."""
+    numbers = [_NUMBER.fullmatch(cell) for cell in cells]
+    longest = max((len(number[2]) for number in numbers if number), default=0)
+    return [
+        number[1] + number[2].ljust(longest) if number else cell
+        for cell, number in zip(cells, numbers, strict=True)
+    ]
+
+
+def _text_table(table: Table) -> list[str]:
+    labels, *columns = zip(*_grid(table.frame), strict=True)
+    aligned = [[header, *_align_decimals(cells)] for header, *cells in columns]
+    lines = _wrap(table.title)
+    for part in _split_to_width([list(row) for row in zip(labels, *aligned, strict=True)]):
+        widths, flush_left = _column_widths(part), _holds_words(part)
+        header, *rows = (_GAP.join(map(_pad, row, widths, flush_left)).rstrip() for row in part)
+        rule = "-" * (sum(widths) + len(_GAP) * (len(widths) - 1))
+        lines += [rule, header, rule, *rows, rule]
+    return lines + [line for note in table.notes for line in _wrap(note)]
+
+
+# HTML. Styles are inline because notebook viewers strip style sheets, and the few
+# colours are translucent so that they suit light and dark themes alike.
+
+_RULE = "1px solid rgba(128,128,128,0.7)"
+_TABLE_STYLE = (
+    "border-collapse:collapse;table-layout:auto;width:auto;margin:0.3em 0;"
+    "color:inherit;font-variant-numeric:tabular-nums"
+)
+_ALERT_STYLE = (
+    "border-left:4px solid #e69f00;background:rgba(230,159,0,0.15);"
+    "padding:0.4em 0.7em;margin:0.4em 0"
+)
+_NOTE_STYLE = "font-size:0.9em;margin:0.3em 0"
+_CELL_STYLE = "padding:0.15em 0.7em;font-weight:normal;vertical-align:top;text-align:"
+
+
+def _tag(name: str, text: str, style: str, attributes: str = "") -> str:
+    # MathJax pairs delimiters only within one element, so each gets its own.
+    escaped = re.sub(r"[$\\]", r"<span>\g<0></span>", html.escape(text))
+    return f'<{name}{attributes} style="{style}">{escaped}</{name}>'
+
+
+def _html_row(row: Sequence[str], flush_left: Sequence[bool], is_header: bool = False) -> str:
+    cells = []
+    for position, (text, left) in enumerate(zip(row, flush_left, strict=True)):
+        style = _CELL_STYLE + ("left" if left else "right;white-space:nowrap")
+        if is_header:
+            cells.append(_tag("th", text, f"{style};font-weight:bold", ' scope="col"'))
+        elif position == 0:
+            cells.append(_tag("th", text, style, ' scope="row"'))
+        else:
+            cells.append(_tag("td", text, style))
+    return f'<tr style="background:transparent">{"".join(cells)}</tr>'
+
+
+def _html_facts(facts: Sequence[tuple[str, str]]) -> list[str]:
+    rows = [_html_row(fact, [True, True]) for fact in facts]
+    return [f'<table style="{_TABLE_STYLE}">', *rows, "</table>"] if rows else []
+
+
+def _html_table(table: Table) -> list[str]:
+    grid = _grid(table.frame)
+    flush_left = _holds_words(grid)
+    return [
+        _tag("p", table.title, "font-weight:bold;margin:1em 0 0"),
+        '<div style="overflow-x:auto">',
+        f'<table style="{_TABLE_STYLE};border-top:{_RULE};border-bottom:{_RULE}">',
+        f'<thead style="border-bottom:{_RULE}">{_html_row(grid[0], flush_left, True)}</thead>',
+        "<tbody>",
+        *(_html_row(row, flush_left) for row in grid[1:]),
+        "</tbody></table></div>",
+        *(_tag("p", note, _NOTE_STYLE) for note in table.notes),
+    ]
+
+
+# LaTeX.
+
+_MATH_COMMANDS = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega "
+    "leq geq neq approx infty"
+)
+_LATEX_ESCAPES = str.maketrans(
+    {
+        **{char: "\\" + char for char in "&%$#_{}"},
+        # After a row's closing \\ these would be read as its arguments.
+        **{char: f"{{{char}}}" for char in "[]*"},
+        **{
+            char: rf"$\{name}$"
+            for char, name in zip(
+                "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ≤≥≠≈∞", _MATH_COMMANDS.split(), strict=True
+            )
+        },
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "|": r"\textbar{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "`": r"\textasciigrave{}",
+        '"': r"\texttt{\char34}",
+        "−": "$-$",
+    }
+)
+
+
+def _escape_latex(text: str) -> str:
+    text = unicodedata.normalize("NFC", " ".join(text.split()))
+    with_minus_signs = re.sub(r"(?<![^\s(\[])-(?=\d)", "−", text)
+    # Two hyphens in a row would be set as one dash.
+    return re.sub(r"-(?=-)", "-{}", with_minus_signs.translate(_LATEX_ESCAPES))
+
+
+def _latex_row(row: Sequence[str]) -> str:
+    return " & ".join(map(_escape_latex, row)) + r" \\"
+
+
+def _latex_tabular(columns: str, lines: Sequence[str]) -> str:
+    return "\n".join([rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}", *lines, r"\end{tabular}"])
+
+
+def _latex_note(note: str) -> str:
+    return rf"{{\footnotesize {_escape_latex(note)}\par}}"
+
+
+def _latex_facts(facts: Sequence[tuple[str, str]]) -> list[str]:
+    rows = [_latex_row(fact) for fact in facts]
+    return [_latex_tabular(r"lp{0.65\linewidth}", rows)] if rows else []
+
+
+def _latex_table(table: Table) -> list[str]:
+    tabulars = []
+    for part in _split_to_width(_grid(table.frame)):
+        columns = "".join("l" if left else "r" for left in _holds_words(part))
+        header, *rows = map(_latex_row, part)
+        # A tabular cannot break across pages.
+        for first in range(0, max(len(rows), 1), _LATEX_ROWS_PER_PAGE):
+            page = rows[first : first + _LATEX_ROWS_PER_PAGE]
+            lines = [r"\toprule", header, r"\midrule", *page, r"\bottomrule"]
+            tabulars.append(_latex_tabular(columns, lines))
+    if table.title:
+        tabulars[0] = f"\\textbf{{{_escape_latex(table.title)}}}\\\\*[0.5ex]\n{tabulars[0]}"
+    return [*tabulars, *map(_latex_note, table.notes)]
