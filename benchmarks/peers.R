@@ -1,0 +1,102 @@
+# Times one R peer on PAQUID, for peers.py:
+#
+#     Rscript peers.R JOB paquid.csv MAX_REPEATS REPEAT_SECONDS
+#
+# The last line printed is "seconds,log-likelihood,version", or "absent" if the package is not
+# installed. A fit is timed from formula and data frame to standard errors, by maximum likelihood.
+
+arguments <- commandArgs(trailingOnly = TRUE)
+max_repeats <- as.integer(arguments[3])
+repeat_seconds <- as.numeric(arguments[4])
+
+paquid <- read.csv(arguments[2])
+paquid <- paquid[!is.na(paquid$MMSE), c("ID", "MMSE", "age", "CEP")]
+paquid$t <- (paquid$age - 65) / 10
+paquid$wrong <- 30 - paquid$MMSE
+paquid$level <- ordered(paquid$MMSE)
+paquid$subject <- factor(paquid$ID)
+
+finish <- function(fit) {
+  vcov(fit)
+  as.numeric(logLik(fit))
+}
+
+fit_tmb <- function(formula, family) finish(glmmTMB(formula, paquid, family = family))
+counts <- cbind(MMSE, wrong) ~ t * CEP + (t | subject)
+
+fit_lcmm <- function(link, random = ~t) {
+  lcmm(MMSE ~ t * CEP, random = random, subject = "ID", link = link, data = paquid, verbose = FALSE)
+}
+
+# `run` is timed and returns the log-likelihood. It is given the result of `prepare`, which is not.
+job <- function(package, run, prepare = function() NULL) {
+  list(package = package, run = run, prepare = prepare)
+}
+
+jobs <- list(
+  # Laplace: clmm has no quadrature for a random slope.
+  clmm = job("ordinal", function(...) {
+    finish(clmm(level ~ t * CEP + (t | subject), data = paquid, link = "probit"))
+  }),
+  lmer = job("lme4", function(...) {
+    control <- lmerControl(calc.derivs = FALSE)
+    finish(lmer(MMSE ~ t * CEP + (t | subject), paquid, REML = FALSE, control = control))
+  }),
+  tmb_binomial = job("glmmTMB", function(...) fit_tmb(counts, binomial())),
+  tmb_betabinomial = job("glmmTMB", function(...) fit_tmb(counts, betabinomial())),
+  # Standard errors would need refit(), which is left out in flexmix's favour.
+  flexmix = job("flexmix", function(...) {
+    fit <- stepFlexmix(
+      cbind(MMSE, wrong) ~ t | subject,
+      data = paquid, k = 8, nrep = 5, verbose = FALSE, control = list(minprior = 0),
+      model = FLXMRglmfix(family = "binomial", fixed = ~ CEP + t:CEP)
+    )
+    fit@logLik
+  }),
+  gamlss_mx = job("gamlss.mx", function(...) {
+    fit <- gamlssNP(
+      cbind(MMSE, wrong) ~ t * CEP,
+      random = ~ t | subject, data = paquid, family = BB, K = 8, mixture = "np",
+      control = NP.control(trace = FALSE), plot.opt = 0
+    )
+    -deviance(fit) / 2
+  }),
+  lcmm_threshold = job("lcmm", function(...) fit_lcmm("thresholds", ~1)$loglik),
+  lcmm_beta = job("lcmm", function(...) fit_lcmm("beta")$loglik),
+  lcmm_splines = job("lcmm", function(...) fit_lcmm("5-quant-splines")$loglik),
+  lcmm_classes = job("lcmm", function(...) {
+    fit <- gridsearch(
+      lcmm(
+        MMSE ~ t * CEP,
+        random = ~t, mixture = ~t, ng = 3, subject = "ID", link = "beta", data = paquid,
+        verbose = FALSE
+      ),
+      rep = 20, maxiter = 15, minit = fit_lcmm("beta")
+    )
+    fit$loglik
+  }),
+  lcmm_bands = job("lcmm", prepare = function() {
+    lcmm(MMSE ~ t * CEP, random = ~t, subject = "ID", link = "beta", data = paquid, verbose = FALSE)
+  }, run = function(fit) {
+    predictY(fit, data.frame(t = seq(0.1, 3, length.out = 100), CEP = 1), "t", draws = TRUE)
+    fit$loglik
+  })
+)
+
+chosen <- jobs[[arguments[1]]]
+if (!suppressMessages(require(chosen$package, character.only = TRUE, quietly = TRUE))) {
+  cat("absent\n")
+  quit()
+}
+
+# The same repeat rule as best_time() in common.py.
+prepared <- chosen$prepare()
+times <- numeric()
+while (length(times) < max_repeats && sum(times) < repeat_seconds) {
+  set.seed(1)
+  start <- Sys.time()
+  loglike <- chosen$run(prepared)
+  times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
+}
+version <- paste(chosen$package, packageVersion(chosen$package), "on R", getRversion())
+cat(sprintf("\n%.6f,%.6f,%s\n", min(times), if (is.na(loglike)) NaN else loglike, version))
