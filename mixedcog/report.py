@@ -141,8 +141,8 @@ class Report:
         left as typed, and need a preamble or an engine that knows the script.
         """
         paragraphs = [
-            rf"\textbf{{\large {_escape_latex(self.title)}}}",
-            *(rf"\textbf{{Warning:}} {_escape_latex(alert)}" for alert in self.alerts),
+            rf"\textbf{{\large {escape_latex(self.title)}}}",
+            *(rf"\textbf{{Warning:}} {escape_latex(alert)}" for alert in self.alerts),
             *_latex_facts(self.facts),
             *(paragraph for table in self.sections for paragraph in _latex_table(table)),
             *(_latex_note(f"Note: {note}") for note in self.notes),
@@ -336,7 +336,8 @@ _LATEX_ESCAPES = str.maketrans(
 )
 
 
-def _escape_latex(text: str) -> str:
+def escape_latex(text: str) -> str:
+    """Text that LaTeX sets as typed."""
     text = unicodedata.normalize("NFC", " ".join(text.split()))
     with_minus_signs = re.sub(r"(?<![^\s(\[])-(?=\d)", "−", text)
     # Two hyphens in a row would be set as one dash.
@@ -344,7 +345,7 @@ def _escape_latex(text: str) -> str:
 
 
 def _latex_row(row: Sequence[str]) -> str:
-    return " & ".join(map(_escape_latex, row)) + r" \\"
+    return " & ".join(map(escape_latex, row)) + r" \\"
 
 
 def _latex_tabular(columns: str, lines: Sequence[str]) -> str:
@@ -352,7 +353,7 @@ def _latex_tabular(columns: str, lines: Sequence[str]) -> str:
 
 
 def _latex_note(note: str) -> str:
-    return rf"{{\footnotesize {_escape_latex(note)}\par}}"
+    return rf"{{\footnotesize {escape_latex(note)}\par}}"
 
 
 def _latex_facts(facts: Sequence[tuple[str, str]]) -> list[str]:
@@ -371,5 +372,5 @@ def _latex_table(table: Table) -> list[str]:
             lines = [r"\toprule", header, r"\midrule", *page, r"\bottomrule"]
             tabulars.append(_latex_tabular(columns, lines))
     if table.title:
-        tabulars[0] = f"\\textbf{{{_escape_latex(table.title)}}}\\\\*[0.5ex]\n{tabulars[0]}"
+        tabulars[0] = f"\\textbf{{{escape_latex(table.title)}}}\\\\*[0.5ex]\n{tabulars[0]}"
     return [*tabulars, *map(_latex_note, table.notes)]

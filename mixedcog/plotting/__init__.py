@@ -1,0 +1,1 @@
+"""Figures. matplotlib is imported when the first one is drawn."""
