@@ -1,0 +1,188 @@
+"""Read a column of any dtype as float64 numbers or as a factor, or say why it is neither."""
+
+import re
+from collections.abc import Set
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+from statsmodels.tools.sm_exceptions import ValueWarning
+
+from mixedcog._typing import BoolArray, FloatArray
+from mixedcog._warn import warn
+from mixedcog.formula.errors import FormulaError, listing
+from mixedcog.formula.labels import Labels, Level, as_labels
+
+Column = FloatArray | Labels
+
+# A declared category with more numeric levels than this was probably meant as a number.
+_MANY_LEVELS = 20
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_FORMATS = {
+    "thousands separators or a decimal comma; read the file with thousands=',' or decimal=','": (
+        r"[-+]?[1-9]\d{0,2},\d{3}"
+    ),
+    "a decimal comma; read the file with decimal=','": r"[-+]?\d*,\d+([eE][-+]?\d+)?",
+    "thousands separators; read the file with thousands= (and decimal=)": (
+        r"[-+]?\d{1,3}([,.'’\s]\d{3})+([.,]\d+)?"
+    ),
+    "a unit or symbol; remove it and use pd.to_numeric": r"[−$€£]\s?[\d.,]+|-?[\d.,]+\s?[%$€£]",
+}
+_FORMATTED = re.compile("|".join(_FORMATS.values()))
+_DATE = re.compile(
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]?[A-Za-z]{3}[-/. ]?\d{2,4}|\d\d?[-/.]\d\d?[-/.]\d{2,4})"
+    r"([ T]\d\d?:.*)?"
+)
+
+
+def is_missing(column: Column) -> BoolArray:
+    return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
+
+
+def read_column(name: str, series: "pd.Series[Any]", roles: Set[str]) -> Column:
+    """Read a column for fitting, given the roles that it has in the formulas."""
+    if roles <= {"factor"}:
+        return read_labels(name, series)
+    column = _read(name, series)
+    if not isinstance(column, Labels):
+        return column
+    declared = isinstance(series.dtype, pd.CategoricalDtype)
+    if "score" in roles:
+        return _as_score(name, column)
+    if roles <= {"factor", "label"}:
+        return column
+    if declared:
+        _check_category(name, column, "bare" in roles)
+    elif column.is_numeric:
+        return column.numbers()
+    elif len(column.levels) > 2 or not all(map(_is_number, column.levels)):
+        _refuse_numbers_as_text(name, column, covariate=True)
+    return column
+
+
+def read_numbers(name: str, series: "pd.Series[Any]") -> FloatArray:
+    """Read a column that can only be numeric. The result may share the user's memory."""
+    column = _read(name, series)
+    if not isinstance(column, Labels):
+        return column
+    column = _as_score(name, column)
+    if isinstance(column, Labels):
+        raise FormulaError(
+            f"{name!r} must be numeric, but holds {listing(column.used().levels)}. "
+            "Recode it as numbers."
+        )
+    return column
+
+
+def read_labels(name: str, series: "pd.Series[Any]") -> Labels:
+    try:
+        return as_labels(series)
+    except TypeError:
+        raise FormulaError(
+            f"{name!r} holds lists or other containers; each cell must be one value."
+        ) from None
+
+
+def _read(name: str, series: "pd.Series[Any]") -> Column:
+    dtype = series.dtype
+    if dtype.kind in "biuf":
+        if isinstance(dtype, np.dtype):
+            return np.asarray(series.to_numpy(), dtype=np.float64)
+        return series.to_numpy(dtype=np.float64, na_value=np.nan)
+    kind = "category" if isinstance(dtype, pd.CategoricalDtype) else infer_dtype(series)
+    if dtype.kind == "m" or kind.startswith("timedelta"):
+        raise FormulaError(
+            f"{name!r} is a duration. Turn it into a number, such as years of elapsed time: "
+            f"data[{name!r}] / pd.Timedelta(days=365.25)."
+        )
+    if dtype.kind == "M" or kind.startswith(("date", "time", "period")):
+        raise _date_error(name, "a date")
+    if kind == "complex":
+        raise FormulaError(f"{name!r} holds complex numbers; take their real part.")
+    return read_labels(name, series)
+
+
+def _date_error(name: str, what: str) -> FormulaError:
+    return FormulaError(
+        f"{name!r} is {what}. Use elapsed time instead, such as the years since the first visit: "
+        "(date - first_date).dt.days / 365.25."
+    )
+
+
+def _is_number(level: Level) -> bool:
+    return not isinstance(level, str) or bool(_NUMBER.fullmatch(level.strip()))
+
+
+def _as_score(name: str, column: Labels) -> Column:
+    """A score cannot be a nominal code, so numbers count by value however they are stored."""
+    used = column.used()
+    if all(map(_is_number, used.levels)) and (
+        not column.ordered or all(map(_is_number, column.levels)) or len(used.levels) > 2
+    ):
+        return replace(used, levels=tuple(map(float, used.levels))).numbers()
+    if not (column.ordered and _are_bands(used.levels)):
+        _refuse_numbers_as_text(name, used, covariate=False)
+    return column
+
+
+def _are_bands(levels: tuple[Level, ...]) -> bool:
+    """Whether the levels are labels such as "0", "1-2" and "3+"."""
+    return all(
+        isinstance(level, str) and re.search(r"\d", level) and not _FORMATTED.fullmatch(level)
+        for level in levels
+    )
+
+
+def _check_category(name: str, column: Labels, is_term: bool) -> None:
+    """Take a declared category at its word, unless it looks like an imported measurement."""
+    used = column.used()
+    many = len(used.levels) > _MANY_LEVELS
+    if not used.is_numeric:
+        # Stata and SPSS files give numbers mixed with text when only some values have labels.
+        if many or not all(isinstance(level, str) for level in used.levels):
+            _refuse_numbers_as_text(name, used, covariate=True)
+    elif many and is_term:
+        warn(
+            f"{name!r} is a category of {len(used.levels):,} numbers, and each gets its own "
+            f"effect. Use .astype(float) for one slope, or write C({name}) to confirm.",
+            ValueWarning,
+        )
+
+
+def _refuse_numbers_as_text(name: str, column: Labels, *, covariate: bool) -> None:
+    """Raise if at least half of the rows, or of the distinct values, are numbers or dates."""
+    texts = [str(level).strip() for level in column.levels]
+    counts = column.counts()
+
+    def mostly(flags: list[bool]) -> bool:
+        return any(flags) and (2 * sum(flags) > len(flags) or 2 * counts @ flags >= counts.sum())
+
+    as_factor = f" If its values are labels, write C({name})." if covariate else ""
+    plain = [_is_number(level) for level in column.levels]
+    numeric = [p or bool(_FORMATTED.fullmatch(t)) for p, t in zip(plain, texts, strict=True)]
+    if not mostly(numeric):
+        if mostly([bool(_DATE.fullmatch(text)) for text in texts]):
+            raise _date_error(name, f"a date held as text ({texts[0]!r}); see pd.to_datetime")
+        return
+    if formatted := [t for t, p, n in zip(texts, plain, numeric, strict=True) if n and not p]:
+        # The first format is ambiguous, so prefer an example of any other.
+        ambiguous = re.compile(next(iter(_FORMATS.values())))
+        example = next((text for text in formatted if not ambiguous.fullmatch(text)), formatted[0])
+        cause = next(why for why, pattern in _FORMATS.items() if re.fullmatch(pattern, example))
+        raise FormulaError(
+            f"{name!r} holds numbers as text, such as {example!r}, with {cause}.{as_factor}"
+        )
+    if stray := [level for level, p in zip(column.levels, plain, strict=True) if not p]:
+        raise FormulaError(
+            f"{name!r} is not numeric: among its numbers it has {listing(stray)}. Replace such "
+            f"values with numbers or NaN; pd.to_numeric(data[{name!r}], errors='coerce') makes "
+            f"them all NaN. For Stata or SPSS labels, read with convert_categoricals=False."
+            f"{as_factor}"
+        )
+    raise FormulaError(
+        f"{name!r} holds numbers as text, such as {texts[0]!r}. "
+        f"Convert it with pd.to_numeric(data[{name!r}]).{as_factor}"
+    )

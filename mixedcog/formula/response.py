@@ -1,0 +1,52 @@
+"""Code the left-hand side as numbers."""
+
+import numpy as np
+
+from mixedcog._typing import FloatArray
+from mixedcog.formula.encoding import Value
+from mixedcog.formula.errors import FormulaError, listing
+from mixedcog.formula.labels import Labels, Level
+from mixedcog.formula.parser import Formula, total_in_cbind
+
+
+def learn_response_levels(formula: Formula, values: dict[str, Value]) -> tuple[Level, ...] | None:
+    """Check the fitted response, and return its labels from lowest to highest if it has any."""
+    value = values[formula.response.label]
+    if formula.failures:
+        correct, wrong = (as_vector(e.label, values[e.label]) for e in formula.outcomes)
+        if not formula.total and np.ptp(wrong) == 0 and correct.min() < correct.max() <= wrong[0]:
+            raise total_in_cbind(formula.response_name, *formula.outcomes)
+    if not isinstance(value, Labels) or value.is_numeric:
+        return None
+    levels = value.levels if value.ordered else value.used().levels
+    if len(levels) > 2 and not value.ordered:
+        raise FormulaError(
+            f"The score {formula.response_name!r} is text with its level order unknown: "
+            f"{listing(levels)}. Recode it as numbers, or declare the order with "
+            "pd.Categorical(values, categories=[lowest, ..., highest], ordered=True)."
+        )
+    return levels
+
+
+def code_response(
+    formula: Formula, values: dict[str, Value], levels: tuple[Level, ...] | None
+) -> tuple[FloatArray, FloatArray | None]:
+    """Return the scores, and the number of trials if the response is ``cbind``."""
+    label, value = formula.response.label, values[formula.response.label]
+    if levels is not None and isinstance(value, Labels):
+        return value.recode(levels, label).codes.astype(np.float64), None
+    y = as_vector(label, value).copy()
+    if formula.failures is None:
+        return y, None
+    return y, y + as_vector(formula.failures.label, values[formula.failures.label])
+
+
+def as_vector(label: str, value: Value) -> FloatArray:
+    """The single numeric column that a score or an offset must be."""
+    if isinstance(value, Labels):
+        if not value.is_numeric:
+            raise FormulaError(f"{label!r} must be numeric, but holds {listing(value.levels)}.")
+        return value.numbers()
+    if len(value) != 1:
+        raise FormulaError(f"{label!r} must be one column of numbers, but gives {len(value)}.")
+    return next(iter(value.values()))

@@ -1,0 +1,200 @@
+"""Decide what each name in a formula stands for, and evaluate expressions on columns."""
+
+import copy
+import difflib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import partial, reduce
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mixedcog.formula.columns import Column
+from mixedcog.formula.errors import FormulaError, listing
+from mixedcog.formula.expression import Expression, Name
+from mixedcog.formula.functions import FALLBACKS, ROW_WISE, STATEFUL, SUMMARIES
+from mixedcog.formula.labels import Labels
+from mixedcog.formula.table import Table
+
+_ABSENT = object()
+_FROM_CALLER = "Only functions, constants and knots may come from Python variables. "
+
+
+@dataclass
+class Scope:
+    """Everything but data that the expressions of one model need.
+
+    Attributes
+    ----------
+    references : dict
+        For a name that reads the data, its column and then any attributes: ``age.clip``.
+    captured : dict
+        Copies of the values taken from the caller's namespace.
+    states : dict
+        What ``scale``, ``poly`` and the splines learnt, by expression and occurrence.
+    """
+
+    references: dict[str, list[str]] = field(default_factory=dict)
+    captured: dict[str, Any] = field(default_factory=dict)
+    states: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def bind(self, expression: Expression, table: Table, context: Mapping[str, Any]) -> None:
+        """Resolve each name. Calls prefer our functions; other names prefer columns."""
+        for name in expression.names:
+            if name.role == "call" and name.text in ROW_WISE:
+                continue
+            if reference := _find_reference(name, table):
+                self.references[name.text] = reference
+            else:
+                self._capture(name, table, context)
+        if not self.uses(expression):
+            for name in expression.names:
+                if name.role != "call":
+                    raise table.no_such_column(name.text, _FROM_CALLER)
+            raise FormulaError(f"{expression.label!r} uses no column of the data; remove it.")
+
+    def _capture(self, name: Name, table: Table, context: Mapping[str, Any]) -> None:
+        value = _follow(name.text, context)
+        if name.role in ("bare", "factor"):
+            raise table.no_such_column(name.text, "" if value is _ABSENT else _FROM_CALLER)
+        if value is _ABSENT or (name.role == "call" and not callable(value)):
+            if _built_in(name) is not _ABSENT:
+                return
+            raise (
+                _unknown_function(name) if name.role == "call" else table.no_such_column(name.text)
+            )
+        is_vector = isinstance(value, np.ndarray | pd.Series | pd.Index | pd.Categorical | list)
+        if isinstance(value, pd.DataFrame | ModuleType) or (
+            is_vector and name.role != "option" and np.shape(value)[:1] == (len(table.data),)
+        ):
+            raise table.no_such_column(name.text, _FROM_CALLER)
+        if isinstance(value, pd.Series | pd.Index):
+            value = value.tolist()
+        self.captured[name.text] = value if callable(value) else copy.deepcopy(value)
+
+    def _reference(self, name: Name) -> list[str] | None:
+        reference = self.references.get(name.text)
+        return None if reference and name.role == "call" and len(reference) == 1 else reference
+
+    def uses(self, expression: Expression) -> list[tuple[str, str]]:
+        """The (column, role) of each name that reads the data."""
+        found = ((self._reference(name), name.role) for name in expression.names)
+        return [(reference[0], role) for reference, role in found if reference]
+
+    def columns(self, *expressions: Expression) -> tuple[str, ...]:
+        """The columns read, in order of first use."""
+        return tuple(dict.fromkeys(column for e in expressions for column, _ in self.uses(e)))
+
+    def is_row_wise(self, expression: Expression) -> bool:
+        """Whether the result for a row is known to depend on that row alone."""
+        return not expression.has_methods and all(map(self._is_row_wise, expression.names))
+
+    def _is_row_wise(self, name: Name) -> bool:
+        if reference := self._reference(name):
+            return len(reference) == 1
+        if name.role == "call" and name.text in ROW_WISE:
+            return True
+        value = self._constant(name)
+        return name.role == "option" or isinstance(value, np.ufunc) or np.isscalar(value)
+
+    def is_stateful(self, expression: Expression) -> bool:
+        return any(self._is_stateful(name) for name in expression.names)
+
+    def _is_stateful(self, name: Name) -> bool:
+        if name.role != "call" or self._reference(name):
+            return False
+        return name.text in STATEFUL or hasattr(self._constant(name), "__is_stateful_transform__")
+
+    def _constant(self, name: Name) -> Any:
+        if name.role == "call" and name.text in ROW_WISE:
+            return ROW_WISE[name.text]
+        value = self.captured.get(name.text, _ABSENT)
+        unusable = value is _ABSENT or (name.role == "call" and not callable(value))
+        return _built_in(name) if unusable else value
+
+    def evaluate(self, expression: Expression, columns: Mapping[str, Column]) -> Any:
+        """Run an expression. The first run of a stateful function fixes its state."""
+        if expression.is_name and expression.label in self.references:
+            return columns[self.references[expression.label][0]]
+        # The user's own functions and methods expect pandas; ours are faster without it.
+        as_series = not self.is_row_wise(expression)
+        try:
+            with np.errstate(all="ignore"):
+                return expression.run(
+                    {
+                        n.alias: self._value(expression, n, columns, as_series)
+                        for n in expression.names
+                    }
+                )
+        except Exception as error:
+            text = [
+                column
+                for column, role in self.uses(expression)
+                if role == "value" and isinstance(columns[column], Labels)
+            ]
+            note = f" Note that {listing(text)} is categorical, not numeric." if text else ""
+            raise FormulaError(
+                f"Cannot evaluate {expression.label!r}: {str(error).rstrip('.')}.{note}"
+            ) from error
+
+    def _value(
+        self, expression: Expression, name: Name, columns: Mapping[str, Column], as_series: bool
+    ) -> Any:
+        reference = self._reference(name)
+        if reference is None:
+            value = self._constant(name)
+            if self._is_stateful(name):
+                state = self.states.setdefault(f"{expression.label} {name.alias}", {})
+                return partial(value, _state=state)
+            return value
+        column: Any = columns[reference[0]]
+        if name.role == "factor" and len(reference) == 1:
+            return column
+        if isinstance(column, Labels):
+            column = column.numbers() if column.is_numeric else column.to_pandas()
+        if as_series:
+            column = pd.Series(column, name=reference[0], copy=True)
+        return reduce(getattr, reference[1:], column)
+
+
+def _find_reference(name: Name, table: Table) -> list[str] | None:
+    """Match the whole name to a column, or else its start to a column with a Series method."""
+    if name.role != "call" and (column := table.find(name.text)) is not None:
+        return [column]
+    pieces = name.text.split(".")
+    if name.role != "bare" and name.typed == name.text and pieces[0] != "np":
+        for n in range(len(pieces) - 1, 0, -1):
+            column = table.find(".".join(pieces[:n]))
+            if column is not None and hasattr(pd.Series, pieces[n]):
+                return [column, *pieces[n:]]
+    return None
+
+
+def _follow(dotted: str, namespace: Mapping[str, Any]) -> Any:
+    head, *attributes = dotted.split(".")
+    value = namespace.get(head, _ABSENT)
+    for attribute in attributes:
+        value = _ABSENT if value is _ABSENT else getattr(value, attribute, _ABSENT)
+    return value
+
+
+def _built_in(name: Name) -> Any:
+    if name.role == "call" and name.text in SUMMARIES:
+        return SUMMARIES[name.text]
+    return _follow(name.text, FALLBACKS)
+
+
+def _unknown_function(name: Name) -> FormulaError:
+    if name.text == "cbind":
+        return FormulaError("cbind(correct, wrong) can only be the whole left-hand side.")
+    if name.text == "offset":
+        return FormulaError("offset(x) can only be added to the fixed terms: y ~ t + offset(x).")
+    smooth = ["ns"] if name.text in ("s", "pb", "te", "rcs") else []
+    close = smooth or difflib.get_close_matches(name.text, ROW_WISE, n=1, cutoff=0.7)
+    hint = f"Did you mean {close[0]}()?" if close else "Define or import it before the call."
+    return FormulaError(
+        f"The formula calls {name.text}(), which is not a known function. {hint} "
+        f"If {name.text!r} is a column, a + is missing after it."
+    )

@@ -1,0 +1,90 @@
+"""Identify the subjects, and check their weights."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mixedcog._typing import FloatArray, IntArray
+from mixedcog.formula.errors import FormulaError
+from mixedcog.formula.labels import as_level, is_blank, sort_key
+
+
+def read_ids(name: str, series: "pd.Series[Any]") -> tuple[IntArray, "pd.Index[Any]"]:
+    """Return each row's code (-1 if its id is missing or blank) and the sorted ids."""
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf" and len(series):
+        values = series.to_numpy()
+        if values[0] == values[0] and (values[1:] >= values[:-1]).all():
+            starts = run_starts(values)
+            codes = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(values)))
+            return codes, _exact(pd.Index(values[starts], name=name))
+    try:
+        codes, distinct = pd.factorize(series.array)
+    except TypeError:
+        raise FormulaError(f"{name!r} holds lists; each subject needs a single id.") from None
+    ids = pd.Index(distinct, name=name)
+    if isinstance(ids, pd.CategoricalIndex):
+        ids = ids.astype(ids.categories.dtype)
+    if ids.dtype.kind in "biufmM":
+        order = ids.argsort()
+    else:
+        found = ids.tolist()
+        keys = (
+            found if all(type(v) is str for v in found) else [sort_key(as_level(v)) for v in found]
+        )
+        kept = [i for i, value in enumerate(found) if not is_blank(value)]
+        order = np.array(sorted(kept, key=keys.__getitem__), dtype=np.intp)
+    rank = np.full(len(ids) + 1, -1, dtype=np.intp)
+    rank[order] = np.arange(len(order))
+    return rank[codes], _exact(ids.take(order))
+
+
+def _exact(ids: "pd.Index[Any]") -> "pd.Index[Any]":
+    """Refuse floating-point ids so long that neighbours round to the same number."""
+    if ids.dtype.kind == "f" and len(ids):
+        largest = np.abs(ids.to_numpy()).max()
+        if not np.isfinite(largest) or np.spacing(largest) > 1:
+            raise FormulaError(
+                f"{ids.name!r} holds ids as large as {largest:.3g} as floating-point numbers, "
+                "which lose the last digits and so merge subjects. Read the column again as "
+                "text or as 'Int64'."
+            )
+    return ids
+
+
+def run_starts(values: Any) -> IntArray:
+    """The position of the first of each run of equal values."""
+    changes = np.ones(len(values), dtype=bool)
+    np.not_equal(values[1:], values[:-1], out=changes[1:])
+    return np.flatnonzero(changes)
+
+
+def check_weights(name: str, weights: FloatArray, *, whole: bool) -> None:
+    """Check the values that are not missing."""
+    bad = np.isinf(weights) | (weights < 0)
+    if bad.any():
+        raise FormulaError(
+            f"The weights {name!r} must be finite and not negative; found {weights[bad][0]:g}. "
+            "Recode missing-value codes as NaN."
+        )
+    if whole and (bad := weights % 1 > 0).any():
+        raise FormulaError(
+            f"freq_weights {name!r} count subjects, so must be whole numbers; found "
+            f"{weights[bad][0]}. For sampling weights, use weights=."
+        )
+
+
+def subject_weights(
+    name: str, weights: FloatArray, subject: IntArray, ids: "pd.Index[Any]"
+) -> FloatArray:
+    """Reduce the weights of rows sorted by subject to one for each subject."""
+    first = weights[run_starts(subject)]
+    differs = np.abs(weights - first[subject]) > 1e-12 * weights
+    if differs.any():
+        row = differs.argmax()
+        raise FormulaError(
+            f"The weights {name!r} must be constant within a subject, but subject "
+            f"{ids[subject[row]]} has {first[subject[row]]} and {weights[row]}. Give each "
+            "subject one weight, such as that of the first visit."
+        )
+    return first
