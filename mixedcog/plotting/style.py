@@ -114,7 +114,7 @@ def label_axes(ax: Axes, x: object, y: object, title: object = None) -> None:
 
 
 def whole_number_ticks(ax: Axes, axis: str) -> None:
-    """Keep the ticks of the ``"x"`` or ``"y"`` axis off fractions, which no score takes."""
+    """Keep the ticks of the ``"x"`` or ``"y"`` axis on whole numbers."""
     from matplotlib.ticker import MaxNLocator
 
     locator = MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
