@@ -89,7 +89,7 @@ if (!suppressMessages(require(chosen$package, character.only = TRUE, quietly = T
   quit()
 }
 
-# The same repeat rule as best_time() in common.py.
+# The same repeat rule as measure() in common.py.
 prepared <- chosen$prepare()
 times <- numeric()
 while (length(times) < max_repeats && sum(times) < repeat_seconds) {
