@@ -83,6 +83,8 @@ def ns(
 def scale(x: Any, center: Any = True, scale: Any = True, ddof: float = 1, *, _state: Any) -> Any:
     """Subtract the mean and divide by the standard deviation, or by the numbers given."""
     x = np.asarray(x, dtype=np.float64)
+    if np.ndim(center) or np.ndim(scale):
+        raise ValueError("center and scale must be single numbers; to subtract a column, use I()")
     if not _state and center is True and scale is True and np.ptp(x) == 0:
         raise ValueError("the variable is constant; remove the term")
     return transforms.scale(x, center, scale, ddof, _state=_state)

@@ -19,6 +19,7 @@ Column = FloatArray | Labels
 
 # A declared category with more numeric levels than this was probably meant as a number.
 _MANY_LEVELS = 20
+_MAX_BANDS = 10
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _FORMATS = {
@@ -32,10 +33,13 @@ _FORMATS = {
     "a unit or symbol; remove it and use pd.to_numeric": r"[−$€£]\s?[\d.,]+|-?[\d.,]+\s?[%$€£]",
 }
 _FORMATTED = re.compile("|".join(_FORMATS.values()))
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
-    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]?[A-Za-z]{3}[-/. ]?\d{2,4}|\d\d?[-/.]\d\d?[-/.]\d{2,4})"
-    r"([ T]\d\d?:.*)?"
+    rf"""(\d{{4}}[-/.]\d\d?[-/.]\d\d? | \d\d?[-/.]\d\d?[-/.]\d{{2,4}}
+    | \d\d?[-/.\s]?{_MONTH}[-/.\s]?\d{{2,4}} | {_MONTH}\s\d\d?,?\s\d{{4}})([\sT:]\d\d?:.*)?""",
+    re.VERBOSE | re.IGNORECASE,
 )
+_BAND = re.compile(r"[<>≤≥]=?\s?[\d.]+|[\d.]+\s?(\+|[-–]\s?[\d.]+|(to|or|and)\s.+)")
 
 
 def is_missing(column: Column) -> BoolArray:
@@ -105,10 +109,10 @@ def _read(name: str, series: "pd.Series[Any]") -> Column:
     return read_labels(name, series)
 
 
-def _date_error(name: str, what: str) -> FormulaError:
+def _date_error(name: str, what: str, note: str = "") -> FormulaError:
     return FormulaError(
         f"{name!r} is {what}. Use elapsed time instead, such as the years since the first visit: "
-        "(date - first_date).dt.days / 365.25."
+        f"(date - first_date).dt.days / 365.25.{note}"
     )
 
 
@@ -119,21 +123,17 @@ def _is_number(level: Level) -> bool:
 def _as_score(name: str, column: Labels) -> Column:
     """A score cannot be a nominal code, so numbers count by value however they are stored."""
     used = column.used()
-    if all(map(_is_number, used.levels)) and (
-        not column.ordered or all(map(_is_number, column.levels)) or len(used.levels) > 2
-    ):
+    if all(map(_is_number, used.levels)) and not _are_bands(column.levels):
         return replace(used, levels=tuple(map(float, used.levels))).numbers()
-    if not (column.ordered and _are_bands(used.levels)):
+    if not _are_bands(column.levels):
         _refuse_numbers_as_text(name, used, covariate=False)
     return column
 
 
 def _are_bands(levels: tuple[Level, ...]) -> bool:
-    """Whether the levels are labels such as "0", "1-2" and "3+"."""
-    return all(
-        isinstance(level, str) and re.search(r"\d", level) and not _FORMATTED.fullmatch(level)
-        for level in levels
-    )
+    """Whether the levels are a few labels such as "0", "1-2" and "3+"."""
+    others = [str(level).strip() for level in levels if not _is_number(level)]
+    return 0 < len(others) <= len(levels) <= _MAX_BANDS and all(map(_BAND.fullmatch, others))
 
 
 def _check_category(name: str, column: Labels, is_term: bool) -> None:
@@ -154,6 +154,8 @@ def _check_category(name: str, column: Labels, is_term: bool) -> None:
 
 def _refuse_numbers_as_text(name: str, column: Labels, *, covariate: bool) -> None:
     """Raise if at least half of the rows, or of the distinct values, are numbers or dates."""
+    if _are_bands(column.levels):
+        return
     texts = [str(level).strip() for level in column.levels]
     counts = column.counts()
 
@@ -165,7 +167,9 @@ def _refuse_numbers_as_text(name: str, column: Labels, *, covariate: bool) -> No
     numeric = [p or bool(_FORMATTED.fullmatch(t)) for p, t in zip(plain, texts, strict=True)]
     if not mostly(numeric):
         if mostly([bool(_DATE.fullmatch(text)) for text in texts]):
-            raise _date_error(name, f"a date held as text ({texts[0]!r}); see pd.to_datetime")
+            raise _date_error(
+                name, f"a date held as text ({texts[0]!r}); see pd.to_datetime", as_factor
+            )
         return
     if formatted := [t for t, p, n in zip(texts, plain, numeric, strict=True) if n and not p]:
         # The first format is ambiguous, so prefer an example of any other.

@@ -147,7 +147,7 @@ class Design:
         if self._parsed.failures is None or any(table.find(name) is None for name in needed):
             return None
         if not needed:
-            return np.full(table.n_rows, float(self._scope.evaluate(expressions[0], {})))
+            return np.full(table.n_rows, self._scope.evaluate(expressions[0], {}), dtype=np.float64)
         sample = self._sample(table, expressions, None)
         values = self._values(sample, expressions)
         trials = np.full(table.n_rows, np.nan)

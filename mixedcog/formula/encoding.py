@@ -94,7 +94,7 @@ def _as_value(label: str, result: Any, n: int) -> Value:
     elif getattr(result, "ndim", 0) == 2:
         parts = {f"[{key}]": vector for key, vector in enumerate(np.asarray(result).T)}
     else:
-        parts = {"": np.asarray(result) if isinstance(result, list) else result}
+        parts = {"": pd.Series(result) if isinstance(result, list) else result}
     if not parts or any(getattr(vector, "shape", ()) != (n,) for vector in parts.values()):
         raise FormulaError(
             f"{label!r} must give one value for each row. Compute it as a column of the data."

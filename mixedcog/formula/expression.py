@@ -14,6 +14,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from mixedcog._typing import BoolArray
 from mixedcog.formula.errors import FormulaError
 
 STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
@@ -30,11 +31,11 @@ _TOKEN = re.compile(
     |(?P<attribute>\.{NAME})
     |(?P<keyword>{NAME})\s*=(?!=)(?:\s*(?P<flag>[TF])(?=\s*[,)]))?
     |(?P<name>{NAME})
-    |(?P<operator>%in%|%/%|%%|&&?|\|\|?|!(?!=)|[~^#]|\s+)""",
+    |(?P<operator>%in%|%/%|%%|&&?|\|\|?|!(?!=)|[\^#]|\s+)""",
     re.VERBOSE,
 )
 # "and" and "or" bind as R's & and | do, so ``a > 0 & b > 0`` means what it seems to.
-_OPERATORS = {"^": "**", "%%": "%", "%/%": "//", "%in%": " in ", "!": " not ", "~": " not "}
+_OPERATORS = {"^": "**", "%%": "%", "%/%": "//", "%in%": " in ", "!": " not "}
 _OPERATORS |= {"&": " and ", "&&": " and ", "|": " or ", "||": " or ", "#": "?"}
 _WORDS = {"TRUE": "True", "FALSE": "False", "NULL": "None"}
 _WORDS |= {word: word for word in ("True", "False", "None", "and", "or", "not", "in")}
@@ -68,7 +69,8 @@ class Expression:
     names: tuple[Name, ...] = field(compare=False)
     tree: ast.expr = field(compare=False, repr=False)
     code: CodeType = field(compare=False, repr=False)
-    has_methods: bool = field(compare=False)
+    # Whether it has methods, subscripts or ``in``, any of which can read other rows.
+    may_mix_rows: bool = field(compare=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return compile_expression, (self.source,)
@@ -106,7 +108,8 @@ def compile_expression(source: str) -> Expression:
             warnings.simplefilter("ignore")  # Python's remarks on syntax would show the aliases.
             python = _TOKEN.sub(lambda match: _translate(match, names), source).strip()
             tree = ast.parse(python, mode="eval").body
-            code = compile(_Elementwise().visit(ast.parse(python, mode="eval")), "formula", "eval")
+            body = ast.Expression(_Elementwise().visit(ast.parse(python, mode="eval").body))
+            code = compile(ast.fix_missing_locations(body), "formula", "eval")
         roles = _roles(tree, {name.alias: name.text for name in names})
         label = names[0].text if isinstance(tree, ast.Name) else _as_text(tree, tuple(names))
     except (SyntaxError, ValueError, LookupError, RecursionError, MemoryError):
@@ -120,7 +123,10 @@ def compile_expression(source: str) -> Expression:
         tuple(replace(name, role=roles.get(name.alias, "value")) for name in names),
         tree,
         code,
-        any(isinstance(node, ast.Attribute | ast.Subscript) for node in ast.walk(tree)),
+        any(
+            isinstance(node, ast.Attribute | ast.Subscript | ast.In | ast.NotIn)
+            for node in ast.walk(tree)
+        ),
     )
 
 
@@ -146,7 +152,7 @@ def _translate(match: re.Match[str], names: list[Name]) -> str:
 
 def _as_text(node: ast.expr, names: tuple[Name, ...]) -> str:
     """Write a node with standard spacing and the user's own names."""
-    typed = {" and ": " & ", " or ": " | ", "not ": "~"} | {n.alias: n.typed for n in names}
+    typed = {" and ": " & ", " or ": " | ", "not ": "!"} | {n.alias: n.typed for n in names}
     return _RESTORED.sub(lambda match: typed.get(match.group(), match.group()), ast.unparse(node))
 
 
@@ -171,12 +177,18 @@ def _roles(tree: ast.expr, texts: dict[str, str]) -> dict[str, Role]:
     return {node.id: role for node, role in placed if isinstance(node, ast.Name)}
 
 
+def _is_in(values: Any, allowed: Any) -> BoolArray:
+    return np.isin(
+        np.asarray(values), [allowed] if isinstance(allowed, str | float | int) else list(allowed)
+    )
+
+
 _ELEMENTWISE: dict[str, Any] = {
     "And": lambda *values: reduce(np.logical_and, values),
     "Or": lambda *values: reduce(np.logical_or, values),
     "Not": np.logical_not,
-    "In": lambda values, allowed: np.isin(np.asarray(values), list(allowed)),
-    "NotIn": lambda values, allowed: ~np.isin(np.asarray(values), list(allowed)),
+    "In": _is_in,
+    "NotIn": lambda values, allowed: ~_is_in(values, allowed),
     # NumPy adds booleans as "or"; a formula means their count.
     "Number": lambda value: value * 1.0 if getattr(value, "dtype", None) == np.bool_ else value,
 }
@@ -185,18 +197,18 @@ _ELEMENTWISE: dict[str, Any] = {
 class _Elementwise(ast.NodeTransformer):
     """Make logic and arithmetic act row by row, as they do in R."""
 
-    def visit(self, node: ast.AST) -> ast.AST:
+    def visit(self, node: ast.AST) -> Any:
         node = self.generic_visit(node)
         if isinstance(node, ast.BoolOp):
             return _call(type(node.op).__name__, *node.values)
-        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not | ast.Invert):
             return _call("Not", node.operand)
         if isinstance(node, ast.BinOp):
             node.left, node.right = _call("Number", node.left), _call("Number", node.right)
         if isinstance(node, ast.Compare):
             sides = [node.left, *node.comparators]
             return _call("And", *map(_comparison, sides, node.ops, sides[1:]))
-        return ast.fix_missing_locations(node) if isinstance(node, ast.Expression) else node
+        return node
 
 
 def _comparison(left: ast.expr, operator: ast.cmpop, right: ast.expr) -> ast.expr:

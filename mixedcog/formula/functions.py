@@ -16,7 +16,7 @@ def categorical(x: Any, contrasts: Any = None, *, levels: Any = None) -> Labels:
 
 
 def factor(x: Any, levels: Any = None, labels: Any = None, ordered: bool = False) -> Labels:
-    """R's ``factor``. Listing the levels also declares their order."""
+    """R's ``factor``. Only ``levels`` can declare an order, so ``ordered`` changes nothing."""
     values = as_labels(x)
     if levels is None:
         if labels is not None:
@@ -36,6 +36,13 @@ def relevel(x: Any, ref: Any) -> Labels:
     return categorical(x, ContrastsRegistry.treatment(ref))
 
 
+def _combine(*values: Any) -> Any:
+    """R's ``c``."""
+    if any(isinstance(value, Labels) for value in values):
+        raise ValueError("c() joins constants; to make a factor, write C() in upper case")
+    return list(values) if any(isinstance(value, str) for value in values) else np.hstack(values)
+
+
 def _as_numbers(x: Any) -> Any:
     return np.asarray(x, dtype=np.float64)
 
@@ -48,18 +55,25 @@ STATEFUL: dict[str, Any] = {
     name: getattr(bases, name) for name in ("bs", "cc", "center", "cr", "ns", "poly", "scale")
 } | {"cs": bases.cr, "standardize": bases.scale}
 
+CONTRASTS: dict[str, Any] = {
+    **{name: TRANSFORMS[name] for name in ("Treatment", "Sum", "Helmert", "Diff", "Poly")},
+    **{
+        f"contr.{name}": getattr(ContrastsRegistry, name)
+        for name in ("treatment", "SAS", "sum", "helmert", "diff", "poly", "custom")
+    },
+}
+
 # Functions whose result for a row depends on no other row, once their state is fixed.
 ROW_WISE: dict[str, Any] = {
     **STATEFUL,
     **dict.fromkeys(("factor", "as.factor", "ordered", "as.ordered"), factor),
-    **{
-        name: getattr(np, name)
-        for name in "abs cos exp exp2 expm1 floor log10 log1p log2 round sign sin sqrt".split()
-    },
+    **CONTRASTS,
+    **{name: getattr(np, name) for name in ("abs", "floor", "round", "sign", "sqrt", "sin", "cos")},
+    **{name: getattr(np, name) for name in ("exp", "exp2", "expm1", "log10", "log1p", "log2")},
     "C": categorical,
     "I": lambda x: x,
     "as.numeric": _as_numbers,
-    "c": lambda *values: list(values),
+    "c": _combine,
     "ceiling": np.ceil,
     "ifelse": np.where,
     "log": _log,
@@ -68,17 +82,16 @@ ROW_WISE: dict[str, Any] = {
     "relevel": relevel,
 }
 
-# These yield to a column or a variable of the same name. The summaries are here only so that
-# ``age - mean(age)`` gets the advice to use center().
+# These yield to a column or a variable of the same name.
 FALLBACKS: dict[str, Any] = {
-    **{name: TRANSFORMS[name] for name in ("Treatment", "Sum", "Helmert", "Diff", "Poly")},
     **{kind.__name__: kind for kind in (bool, float, int, list, range, str)},
-    "contr": ContrastsRegistry,
     "Inf": np.inf,
     "np": np,
     "numpy": np,
     "pi": np.pi,
 }
+
+# Known only so that ``age - mean(age)`` is refused with the advice to use center().
 SUMMARIES: dict[str, Any] = {
     "max": np.max,
     "mean": np.mean,

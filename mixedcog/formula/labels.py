@@ -116,7 +116,7 @@ def warn_of_lookalikes(name: str, values: Sequence[object], noun: str) -> None:
     folded = [fold(str(value)) for value in values]
     distinct = set(folded)
     if len(distinct) < len(folded):
-        clashing = np.flatnonzero(pd.Index(folded).duplicated(keep=False))
+        clashing = np.flatnonzero(pd.Index(folded).duplicated(keep=False)).tolist()
         alike = [values[i] for i in sorted(clashing, key=lambda i: folded[i])]
         warn(
             f"{name!r} has {noun} that differ only by case or spaces, or as text and number: "

@@ -1,12 +1,19 @@
 """Code the left-hand side as numbers."""
 
+import re
+
 import numpy as np
+from statsmodels.tools.sm_exceptions import ValueWarning
 
 from mixedcog._typing import FloatArray
+from mixedcog._warn import warn
 from mixedcog.formula.encoding import Value
 from mixedcog.formula.errors import FormulaError, listing
 from mixedcog.formula.labels import Labels, Level
 from mixedcog.formula.parser import Formula, total_in_cbind
+
+# Stata and SPSS files arrive as ordered categories with their missing codes among the labels.
+_NO_ANSWER = re.compile(r"refus|missing|don.?t know|no answer|not applicable", re.IGNORECASE)
 
 
 def learn_response_levels(formula: Formula, values: dict[str, Value]) -> tuple[Level, ...] | None:
@@ -24,6 +31,12 @@ def learn_response_levels(formula: Formula, values: dict[str, Value]) -> tuple[L
             f"The score {formula.response_name!r} is text with its level order unknown: "
             f"{listing(levels)}. Recode it as numbers, or declare the order with "
             "pd.Categorical(values, categories=[lowest, ..., highest], ordered=True)."
+        )
+    if unscored := [level for level in value.used().levels if _NO_ANSWER.search(str(level))]:
+        warn(
+            f"The score {formula.response_name!r} has the level {listing(unscored)}, which counts "
+            "as a point on its scale. If it means no answer, use .cat.remove_categories().",
+            ValueWarning,
         )
     return levels
 

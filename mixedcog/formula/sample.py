@@ -8,7 +8,7 @@ import pandas as pd
 
 from mixedcog._typing import IntArray
 from mixedcog.formula.columns import Column, is_missing
-from mixedcog.formula.subjects import read_ids, run_starts
+from mixedcog.formula.subjects import read_ids, run_codes, run_starts
 from mixedcog.formula.table import Table
 
 
@@ -83,5 +83,5 @@ def _renumber(codes: IntArray) -> tuple[IntArray, IntArray]:
     starts = run_starts(codes)
     present = codes[starts]
     if len(present) and present[-1] >= len(present):
-        codes = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(codes)))
+        codes = run_codes(starts, len(codes))
     return codes, present

@@ -2,23 +2,28 @@
 
 import copy
 import difflib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial, reduce
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from statsmodels.tools.sm_exceptions import SpecificationWarning
 
+from mixedcog._warn import warn
 from mixedcog.formula.columns import Column
 from mixedcog.formula.errors import FormulaError, listing
 from mixedcog.formula.expression import Expression, Name
-from mixedcog.formula.functions import FALLBACKS, ROW_WISE, STATEFUL, SUMMARIES
+from mixedcog.formula.functions import CONTRASTS, FALLBACKS, ROW_WISE, STATEFUL, SUMMARIES
 from mixedcog.formula.labels import Labels
 from mixedcog.formula.table import Table
 
 _ABSENT = object()
+_VECTORS = (np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray, list, tuple)
+_MISSING_VALUE_CALL = re.compile(r"\b(is\.na|isna|isnan|isnull|notna|notnull|fillna|nan_to_num)\(")
 _FROM_CALLER = "Only functions, constants and knots may come from Python variables. "
 
 
@@ -42,12 +47,17 @@ class Scope:
 
     def bind(self, expression: Expression, table: Table, context: Mapping[str, Any]) -> None:
         """Resolve each name. Calls prefer our functions; other names prefer columns."""
+        if _MISSING_VALUE_CALL.search(expression.label):
+            raise FormulaError(
+                f"{expression.label!r} looks for missing values, but rows that have any are "
+                "dropped before terms are evaluated. Compute it as a column of the data."
+            )
         for name in expression.names:
             if name.role == "call" and name.text in ROW_WISE:
-                continue
-            if reference := _find_reference(name, table):
+                _warn_if_hidden(name, context.get(name.text))
+            elif reference := _find_reference(name, table):
                 self.references[name.text] = reference
-            else:
+            elif name.role == "bare" or name.text not in CONTRASTS:
                 self._capture(name, table, context)
         if not self.uses(expression):
             for name in expression.names:
@@ -65,9 +75,14 @@ class Scope:
             raise (
                 _unknown_function(name) if name.role == "call" else table.no_such_column(name.text)
             )
-        is_vector = isinstance(value, np.ndarray | pd.Series | pd.Index | pd.Categorical | list)
+        if isinstance(getattr(value, "__self__", None), pd.Series | pd.DataFrame):
+            raise FormulaError(
+                f"{name.text}() reads data from outside the formula's columns. Use center(x) or "
+                "scale(x), or put its result in a variable first and use that."
+            )
+        is_vector = isinstance(value, _VECTORS) and getattr(value, "ndim", 1) > 0
         if isinstance(value, pd.DataFrame | ModuleType) or (
-            is_vector and name.role != "option" and np.shape(value)[:1] == (len(table.data),)
+            is_vector and name.role != "option" and len(value) == len(table.data)
         ):
             raise table.no_such_column(name.text, _FROM_CALLER)
         if isinstance(value, pd.Series | pd.Index):
@@ -89,7 +104,7 @@ class Scope:
 
     def is_row_wise(self, expression: Expression) -> bool:
         """Whether the result for a row is known to depend on that row alone."""
-        return not expression.has_methods and all(map(self._is_row_wise, expression.names))
+        return not expression.may_mix_rows and all(map(self._is_row_wise, expression.names))
 
     def _is_row_wise(self, name: Name) -> bool:
         if reference := self._reference(name):
@@ -183,7 +198,17 @@ def _follow(dotted: str, namespace: Mapping[str, Any]) -> Any:
 def _built_in(name: Name) -> Any:
     if name.role == "call" and name.text in SUMMARIES:
         return SUMMARIES[name.text]
-    return _follow(name.text, FALLBACKS)
+    return CONTRASTS.get(name.text) or _follow(name.text, FALLBACKS)
+
+
+def _warn_if_hidden(name: Name, own: object) -> None:
+    libraries = ("formulaic", "mixedcog", "numpy", "patsy", "scipy", "sklearn")
+    if isinstance(own, FunctionType) and str(own.__module__).partition(".")[0] not in libraries:
+        warn(
+            f"In a formula, {name.text}() is the built-in function, not the one you defined. "
+            "To use yours, give it another name.",
+            SpecificationWarning,
+        )
 
 
 def _unknown_function(name: Name) -> FormulaError:

@@ -74,6 +74,6 @@ def _import_path(value: Any, name: str) -> list[str]:
             if found is value:
                 return [module, path]
     raise FormulaError(
-        f"Cannot save a formula that uses {name!r}, because another session could not import it. "
+        f"Cannot save a formula that uses {name!r}, because another process could not import it. "
         "Compute that term as a column of the data, or move the function to a module."
     )

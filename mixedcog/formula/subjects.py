@@ -14,10 +14,9 @@ def read_ids(name: str, series: "pd.Series[Any]") -> tuple[IntArray, "pd.Index[A
     """Return each row's code (-1 if its id is missing or blank) and the sorted ids."""
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf" and len(series):
         values = series.to_numpy()
-        if values[0] == values[0] and (values[1:] >= values[:-1]).all():
+        if not np.isnan(values[0]) and (values[1:] >= values[:-1]).all():
             starts = run_starts(values)
-            codes = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(values)))
-            return codes, _exact(pd.Index(values[starts], name=name))
+            return run_codes(starts, len(values)), _exact(pd.Index(values[starts], name=name))
     try:
         codes, distinct = pd.factorize(series.array)
     except TypeError:
@@ -25,18 +24,20 @@ def read_ids(name: str, series: "pd.Series[Any]") -> tuple[IntArray, "pd.Index[A
     ids = pd.Index(distinct, name=name)
     if isinstance(ids, pd.CategoricalIndex):
         ids = ids.astype(ids.categories.dtype)
-    if ids.dtype.kind in "biufmM":
-        order = ids.argsort()
-    else:
-        found = ids.tolist()
-        keys = (
-            found if all(type(v) is str for v in found) else [sort_key(as_level(v)) for v in found]
-        )
-        kept = [i for i, value in enumerate(found) if not is_blank(value)]
-        order = np.array(sorted(kept, key=keys.__getitem__), dtype=np.intp)
+    order = ids.argsort() if ids.dtype.kind in "biufmM" else _order_of_text(ids.tolist())
     rank = np.full(len(ids) + 1, -1, dtype=np.intp)
     rank[order] = np.arange(len(order))
     return rank[codes], _exact(ids.take(order))
+
+
+def _order_of_text(ids: list[Any]) -> IntArray:
+    """Sort the ids that are not blank."""
+    if set(map(type, ids)) == {str}:
+        keys, kept = ids, [i for i, text in enumerate(ids) if text.strip()]
+    else:
+        keys = [sort_key(as_level(value)) for value in ids]
+        kept = [i for i, value in enumerate(ids) if not is_blank(value)]
+    return np.array(sorted(kept, key=keys.__getitem__), dtype=np.intp)
 
 
 def _exact(ids: "pd.Index[Any]") -> "pd.Index[Any]":
@@ -57,6 +58,11 @@ def run_starts(values: Any) -> IntArray:
     changes = np.ones(len(values), dtype=bool)
     np.not_equal(values[1:], values[:-1], out=changes[1:])
     return np.flatnonzero(changes)
+
+
+def run_codes(starts: IntArray, n_rows: int) -> IntArray:
+    """Number each row by its run."""
+    return np.repeat(np.arange(len(starts)), np.diff(starts, append=n_rows))
 
 
 def check_weights(name: str, weights: FloatArray, *, whole: bool) -> None:

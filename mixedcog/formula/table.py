@@ -119,7 +119,7 @@ def _select(index: "pd.Index[Any]", subset: Any) -> IntArray:
         raise FormulaError(
             "subset must be a boolean mask, such as data['age'] > 70, or a list of index labels."
         )
-    values = subset if isinstance(subset, pd.Series) else pd.Series(list(subset))
+    values = pd.Series(subset if hasattr(subset, "dtype") else list(subset))
     if infer_dtype(values) == "boolean":
         if isinstance(subset, pd.Series):
             values = _align("subset", values, index)

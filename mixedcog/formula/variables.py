@@ -50,5 +50,5 @@ def summarise(
         counts = np.bincount(codes, repeats)
     with np.errstate(all="ignore"):
         mean = float((distinct * (counts / counts.sum())).sum())
-    low, high, mode = map(float, distinct[[0, -1, counts.argmax()]])
+    low, high, mode = map(float, (distinct[0], distinct[-1], distinct[counts.argmax()]))
     return Variable(levels, mean, low, high, len(distinct) == 2, mode)
