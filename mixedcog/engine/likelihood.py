@@ -1,0 +1,196 @@
+"""The log-likelihood of a whole panel."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from mixedcog._typing import FloatArray, IntArray
+from mixedcog.engine.closed_form import ClosedForm
+from mixedcog.engine.layout import Point
+from mixedcog.engine.mixture import mix, mixed_derivatives
+from mixedcog.engine.panel import Panel, even_runs
+from mixedcog.engine.points import Points
+from mixedcog.engine.quadrature import Quadrature
+from mixedcog.engine.terms import Effects, Integrator, Tile
+from mixedcog.engine.threads import thread_map
+from mixedcog.numerics.rules import MAX_DIMENSIONS
+from mixedcog.observation.base import Observation
+from mixedcog.observation.continuous import GaussianError
+
+#: The mean absolute error of a subject's integral that a fit may have: 0.01 in 500.
+ACCURACY = 2e-5
+_SLAB_ROWS = 28_000
+
+T = TypeVar("T")
+
+
+class Evaluation(NamedTuple):
+    """The log-likelihood and its derivatives in every working parameter."""
+
+    value: float
+    gradient: FloatArray
+    hessian: FloatArray
+
+
+class Check(NamedTuple):
+    """The log-likelihood under finer rules, the working rules' mean error, and if any changed."""
+
+    value: float
+    error: float
+    changed: bool
+
+
+class Posterior(NamedTuple):
+    """Some subjects, their probabilities of each component (C, n), and their effects."""
+
+    subjects: IntArray
+    components: FloatArray
+    effects: Effects
+
+
+def choose_integrator(observation: Observation, n_random: int) -> type[Integrator]:
+    """The integrator that an observation block's traits call for."""
+    if n_random == 0:
+        return Points
+    if isinstance(observation, GaussianError):
+        return ClosedForm
+    if n_random > MAX_DIMENSIONS:
+        raise ValueError(
+            f"This needs an integral over {n_random} random effects, and the limit is "
+            f"{MAX_DIMENSIONS}. Drop some, or fit a model that needs no integral: the normal "
+            "family, a continuous link such as Beta or splines, or any model with MassPoints."
+        )
+    return Quadrature
+
+
+class Likelihood:
+    """A panel cut into slabs, each with its own integrator, that threads share out.
+
+    The cut depends on the data alone, so results do not depend on the number of threads.
+    """
+
+    def __init__(self, observation: Observation, panel: Panel) -> None:
+        self.observation, self.panel = observation, panel
+        kind = choose_integrator(observation, len(panel.random))
+        self.is_exact = kind is not Quadrature
+        count = -(-panel.n_rows // _SLAB_ROWS)
+        self._runs = even_runs(panel.counts, count + count % 2 if count > 1 else 1)
+        self._slabs = [kind(observation, panel.take(run)) for run in self._runs]
+
+    def fork(self) -> Likelihood:
+        """A likelihood whose refinement leaves this one's rules alone."""
+        twin = copy.copy(self)
+        twin._slabs = [copy.copy(slab) for slab in self._slabs]
+        return twin
+
+    def adopt(self, fork: Likelihood) -> None:
+        """Take over a fork's rules."""
+        self._slabs = fork._slabs
+
+    def coarsen(self) -> None:
+        """Return to the coarsest rules."""
+        for slab in self._slabs:
+            if isinstance(slab, Quadrature):
+                slab.coarsen()
+
+    def _expand(self, point: Point) -> Point:
+        jet = self.observation.coefficients(point.own)
+        return point if jet is None else replace(point, own=jet.value)
+
+    def evaluate(self, point: Point, finer: bool = False) -> Evaluation:
+        """The value, gradient and Hessian."""
+        jet = self.observation.coefficients(point.own)
+        inner = point if jet is None else replace(point, own=jet.value)
+        size = point.layout.size
+
+        def on_slab(slab: Integrator) -> Evaluation:
+            value, gradient, hessian = 0.0, np.zeros(size), np.zeros((size, size))
+            for _, panel, terms in slab.tiles(inner, finer):
+                loglik, posterior = mix(inner, panel, terms.loglik)
+                value += float(loglik @ panel.weights)
+                if not np.isfinite(value):
+                    break
+                scores, curvature = mixed_derivatives(inner, panel, terms, posterior)
+                gradient += scores @ panel.weights
+                hessian += curvature
+            return Evaluation(value, gradient, hessian)
+
+        value, gradient, hessian = map(sum, zip(*thread_map(on_slab, self._slabs), strict=True))
+        if jet is not None:
+            own = point.layout.slices[2]
+            hessian[own] = jet.jacobian.T @ hessian[own]
+            hessian[:, own] = hessian[:, own] @ jet.jacobian
+            hessian[own, own] += jet.curvature(gradient[own])
+            gradient[own] = gradient[own] @ jet.jacobian
+        return Evaluation(value, gradient, hessian)
+
+    def _by_subject(
+        self, point: Point, finer: bool, of_tile: Callable[[Point, Tile], FloatArray], size: int
+    ) -> FloatArray:
+        inner, result = self._expand(point), np.empty((size, self.panel.n_subjects))
+
+        def on_slab(position: int) -> None:
+            for tile in self._slabs[position].tiles(inner, finer):
+                result[:, self._runs[position]][:, tile.subjects] = of_tile(inner, tile)
+
+        thread_map(on_slab, range(len(self._slabs)))
+        return result
+
+    def by_component(self, point: Point, finer: bool = False) -> FloatArray:
+        """Each subject's log-likelihood under each component, shape (C, n)."""
+        return self._by_subject(point, finer, lambda _, tile: tile.terms.loglik, len(point.means))
+
+    def scores(self, point: Point, finer: bool = False) -> FloatArray:
+        """Each subject's score, unweighted, shape (size, n)."""
+
+        def of_tile(inner: Point, tile: Tile) -> FloatArray:
+            posterior = mix(inner, tile.panel, tile.terms.loglik).posterior
+            return mixed_derivatives(inner, tile.panel, tile.terms, posterior)[0]
+
+        scores = self._by_subject(point, finer, of_tile, point.layout.size)
+        if (jet := self.observation.coefficients(point.own)) is not None:
+            own = point.layout.slices[2]
+            scores[own] = jet.jacobian.T @ scores[own]
+        return scores
+
+    def map_posteriors(self, point: Point, function: Callable[[Posterior], T]) -> list[T]:
+        """``function`` of the posterior of each tile of subjects, which cover them all once."""
+        inner = self._expand(point)
+
+        def posteriors(position: int) -> Iterator[Posterior]:
+            run = self._runs[position]
+            for subjects, panel, terms in self._slabs[position].tiles(inner):
+                components = mix(inner, panel, terms.loglik).posterior
+                yield Posterior(
+                    np.arange(run.start, run.stop)[subjects], components, terms.effects()
+                )
+
+        by_slab = thread_map(lambda k: list(map(function, posteriors(k))), range(len(self._slabs)))
+        return [result for results in by_slab for result in results]
+
+    def refine(self, point: Point) -> Check:
+        """Check the integrals at a point, and refine those that need it."""
+        inner, weights = self._expand(point), self.panel.weights
+        if self.is_exact:
+            loglik = mix(point, self.panel, self.by_component(point)).loglik
+            return Check(float(loglik @ weights), 0.0, False)
+
+        def on_slab(slab: Integrator) -> tuple[FloatArray, FloatArray, bool]:
+            assert isinstance(slab, Quadrature)
+            return slab.refine(inner, tolerance=1.5 * ACCURACY, allowance=0.7 * ACCURACY)
+
+        logliks, errors, changed = zip(*thread_map(on_slab, self._slabs), strict=True)
+        error = np.average(np.concatenate(errors), weights=weights)
+        return Check(float(np.concatenate(logliks) @ weights), float(error), any(changed))
+
+    def settle(self, point: Point) -> Check:
+        """Refine until no rule changes."""
+        for _ in range(10):
+            if not (check := self.refine(point)).changed:
+                break
+        return check

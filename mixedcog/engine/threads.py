@@ -1,0 +1,84 @@
+"""Threads for large data, in place of BLAS's own."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    # Freeing one large block raises glibc's threshold for returning memory to the system,
+    # after which the engine's temporaries reuse pages and do not fault in new ones.
+    np.empty(4_000_000)
+    return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _cores() -> int:
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
+class _Budget:
+    """BLAS is held to one thread while any fit runs; the engine takes the threads it had.
+
+    So limits set by the user, or by joblib in its workers, hold for the engine too.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self.threads = 1
+
+    def acquire(self) -> None:
+        with self._lock:
+            if not self._holders:
+                pools = _blas().lib_controllers
+                self.threads = min((pool.num_threads for pool in pools), default=2**20)
+                self._limit = _blas().limit(limits=1)
+            self._holders += 1
+
+    def release(self) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._limit.restore_original_limits()
+
+
+_BUDGET = _Budget()
+
+
+@contextmanager
+def numerical_work() -> Iterator[None]:
+    """Hold BLAS to one thread, and silence NumPy: overflow at a trial point is expected."""
+    _BUDGET.acquire()
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        _BUDGET.release()
+
+
+def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """``function`` of each item, in order, on as many threads as are allowed."""
+
+    def quietly(item: Item) -> Result:
+        with np.errstate(all="ignore"):
+            return function(item)
+
+    with numerical_work():
+        if len(items) < 2 or (workers := min(_BUDGET.threads, _cores(), len(items))) < 2:
+            return [function(item) for item in items]
+        with ThreadPoolExecutor(workers) as pool:
+            return list(pool.map(quietly, items))

@@ -1,0 +1,79 @@
+"""Mixed models for location, scale and shape."""
+
+from typing import Any, Self
+
+import pandas as pd
+from formulaic.utils.context import capture_context
+
+from mixedcog.mixing import Mixing
+from mixedcog.models.base import MixedModel
+from mixedcog.observation import by_name
+
+
+class MixedGAMLSS(MixedModel):
+    """A distribution of the score, with random effects in its location."""
+
+    title = "Mixed GAMLSS"
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: pd.DataFrame,
+        *,
+        family: str,
+        link: str | None = None,
+        sigma: str = "1",
+        nu: str = "1",
+        score_range: tuple[float, float] | None = None,
+        mixing: Mixing | None = None,
+        groups: str | None = None,
+        subset: Any = None,
+        missing: str = "drop",
+        weights: Any = None,
+        freq_weights: Any = None,
+        eval_env: int = 0,
+    ) -> Self:
+        """Build the model.
+
+        Parameters
+        ----------
+        formula : str
+            Such as ``"mmse ~ age*educ + (age|id)"``. Counts may be given as
+            ``cbind(correct, wrong)``.
+        data : DataFrame
+            One row a visit. It is neither changed nor kept.
+        family : {"normal", "t", "binomial", "betabinomial", "tobit"}
+        link : {"logit", "probit", "cloglog"}, optional
+            For the binomial and beta-binomial families; logit by default.
+        sigma, nu : str
+            Formulas for the log of the scale or dispersion, and of the t family's
+            degrees of freedom.
+        score_range : (float, float), optional
+            The lowest and the highest possible score. The Tobit family needs it, and
+            so do counts, unless they are 0/1 or come from ``cbind``.
+        mixing, groups, subset, missing, weights, freq_weights, eval_env
+            As in :meth:`LatentProcessModel.from_formula`.
+        """
+        observation = by_name(family, link=False).with_link(link)
+        formulas = {"sigma": sigma, "nu": nu}
+        for name, text in formulas.items():
+            if name not in observation.scale_names and str(text).strip("~ ") != "1":
+                raise ValueError(f"The {observation.label} has no {name}. Leave {name}= out.")
+        return cls._from_formula(
+            formula,
+            data,
+            observation,
+            mixing,
+            score_range,
+            {name: formulas.get(name, "1") for name in observation.scale_names},
+            context=capture_context(eval_env + 1),
+            groups=groups,
+            subset=subset,
+            missing=missing,
+            weights=weights,
+            freq_weights=freq_weights,
+        )
+
+
+mixed_gamlss = MixedGAMLSS.from_formula

@@ -1,0 +1,89 @@
+"""Latent process models."""
+
+from typing import Any, Self
+
+import pandas as pd
+from formulaic.utils.context import capture_context
+
+from mixedcog.mixing import Mixing
+from mixedcog.models.base import MixedModel
+from mixedcog.observation import by_name
+from mixedcog.observation.link import Link
+
+
+class LatentProcessModel(MixedModel):
+    """A linear mixed model of a latent level, and a link from that level to the score."""
+
+    title = "Latent process mixed model"
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: pd.DataFrame,
+        *,
+        link: str | Link = "threshold",
+        score_range: tuple[float, float] | None = None,
+        mixing: Mixing | None = None,
+        latent_scale: str = "residual",
+        groups: str | None = None,
+        subset: Any = None,
+        missing: str = "drop",
+        weights: Any = None,
+        freq_weights: Any = None,
+        eval_env: int = 0,
+    ) -> Self:
+        """Build the model.
+
+        Parameters
+        ----------
+        formula : str
+            Such as ``"mmse ~ age*educ + (age|id)"``. The link absorbs the intercept.
+            An ``offset(x)`` is in units of the error's scale.
+        data : DataFrame
+            One row a visit. It is neither changed nor kept.
+        link : str or a link from ``mixedcog.links``
+            ``"threshold"``, ``"linear"``, ``"sqrt"``, ``"log"``, ``"beta"`` or ``"splines"``.
+        score_range : (float, float), optional
+            The lowest and the highest possible score. The sqrt, log, Beta and spline
+            links need it.
+        mixing : Gaussian, MassPoints or LatentClasses, optional
+            The distribution of the random effects; Gaussian by default.
+        latent_scale : {"residual", "intercept"}
+            What has an SD of 1: the error, or the random intercept.
+        groups : str, optional
+            The subjects' column, if the formula has no bar term.
+        subset : boolean mask or index labels, optional
+            The rows to use.
+        missing : {"drop", "raise"}
+            What to do with rows that lack a value that the model uses.
+        weights, freq_weights : str, optional
+            A column, constant within a subject, of sampling weights or of the number
+            of times that the subject is repeated.
+        eval_env : int
+            How many calls above the caller to look for the formula's functions and constants.
+        """
+        if latent_scale not in ("residual", "intercept"):
+            raise ValueError(
+                f'latent_scale must be "residual" or "intercept"; got {latent_scale!r}.'
+            )
+        if isinstance(link, type) and issubclass(link, Link):
+            link = link()
+        return cls._from_formula(
+            formula,
+            data,
+            link if isinstance(link, Link) else by_name(link, link=True)(),
+            mixing,
+            score_range,
+            {},
+            latent_scale,
+            context=capture_context(eval_env + 1),
+            groups=groups,
+            subset=subset,
+            missing=missing,
+            weights=weights,
+            freq_weights=freq_weights,
+        )
+
+
+latent_process = LatentProcessModel.from_formula

@@ -1,0 +1,128 @@
+"""The Beta link."""
+
+import numpy as np
+from scipy.special import log_expit, logit
+
+from mixedcog._typing import BoolArray, FloatArray
+from mixedcog.numerics.jet import Jet
+from mixedcog.numerics.rules import panel_nodes
+from mixedcog.observation.base import Start
+from mixedcog.observation.link import AT_ZERO, ContinuousLink
+from mixedcog.observation.outcome import Outcome
+from mixedcog.observation.scores import Scores
+
+
+class Beta(ContinuousLink):
+    """``(h(y) - a) / b = eta + e``, where h is a Beta CDF with two free shapes.
+
+    The CDF is taken at ``x = (y - lo + 0.5) / (hi - lo + 1)``.
+
+    H is computed as the integral of its slope from a central score. That has exact
+    derivatives in the shapes and, unlike the CDF, a proper limit as a shape goes to 0.
+    The working parameters are H and its log slope in logit(x) at that score, and the
+    square roots of the shapes.
+    """
+
+    name = "beta"
+    needs_range = True
+
+    def _fraction(self, y: FloatArray) -> FloatArray:
+        low, high = self.span
+        return (y - low + 0.5) / (high - low + 1)
+
+    def learn(self, outcome: Outcome) -> None:
+        super().learn(outcome)
+        values, counts = outcome.table
+        fraction = self._fraction(values)
+        self.anchor = float(np.average(fraction, weights=counts))
+        self.first_shapes = self._normalising_shapes(fraction, counts)
+
+    def _normalising_shapes(self, fraction: FloatArray, counts: FloatArray) -> FloatArray:
+        """Of a few shapes, those under which the scores, pooled, look most normal."""
+        thinned = np.unique(np.linspace(0, len(fraction) - 1, 60).astype(int))
+        weights = np.add.reduceat(counts, thinned) / counts.sum()
+        x = fraction[thinned]
+        grid = np.array([0.1, 0.3, 0.6, 1.0, 1.5])
+        shapes = np.stack(np.meshgrid(grid, grid), axis=-1).reshape(-1, 2)
+        logs = np.stack([np.log(x), np.log1p(-x)])
+        slope = np.exp(shapes @ logs)
+        rises = (slope[:, 1:] + slope[:, :-1]) / 2 * np.diff(logit(x))
+        level = np.c_[np.zeros(len(shapes)), rises.cumsum(axis=1)]
+        variance = (level - (level @ weights)[:, None]) ** 2 @ weights
+        best: FloatArray = shapes[np.argmax((shapes - 1) @ logs @ weights - np.log(variance) / 2)]
+        return best
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        positive = ("link(b)", "link(shape1)", "link(shape2)")
+        return {"link(a)": "location"} | dict.fromkeys(positive, "positive")
+
+    def _cdf_terms(self, shapes: Jet) -> tuple[Jet, Jet]:
+        """At the anchor: the log slope of the Beta CDF in logit(x), and the CDF over that slope."""
+        x, first, total = self.anchor, shapes[0], shapes.sum()
+        log_beta = shapes.gammaln().sum() - total.gammaln()
+        log_slope = np.log([[x, 1 - x]]) @ shapes - log_beta
+        # The hypergeometric series of the incomplete Beta function, whose terms are positive.
+        steps = np.arange(min((40 + 2 * total.value[0]) / (1 - x), 1e5))
+        log_ratios = (total + steps).log() - (first + (steps + 1)).log() + np.log(x)
+        return log_slope, (log_ratios.cumsum().exp().sum() + 1.0) / first
+
+    def reported(self, own: Jet, shift: Jet, scale: Jet) -> Jet:
+        shapes = own[2:] ** 2.0 + 1e-12
+        log_slope, ratio = self._cdf_terms(shapes)
+        residual_sd = (log_slope - own[1]).exp()
+        location = ratio * log_slope.exp() - (own[0] + shift) * residual_sd
+        return Jet.concatenate([location, residual_sd * scale, shapes])
+
+    def working(self, reported: FloatArray, shift: float, scale: float) -> FloatArray:
+        shapes = reported[2:]
+        if not (shapes > 0).all():
+            return np.full(4, np.nan)
+        log_slope, ratio = (term.value[0] for term in self._cdf_terms(Jet.variables(shapes)))
+        residual_sd = reported[1] / scale
+        level = (ratio * np.exp(log_slope) - reported[0]) / residual_sd - shift
+        return np.array([level, log_slope - np.log(residual_sd), *np.sqrt(shapes)])
+
+    def at_boundary(self, own: FloatArray) -> BoolArray:
+        shapes = own[2:] ** 2 < AT_ZERO
+        return np.array([shapes.any(), shapes.any(), *shapes])
+
+    def _start(self, scores: Scores) -> tuple[FloatArray, FloatArray]:
+        """Working parameters under which H has mean 0 and SD 1, and that H."""
+        own = np.array([0.0, 0.0, *np.sqrt(self.first_shapes)])
+        values, codes = scores.distinct
+        latent = self.to_latent(own, values)[codes]
+        mean, sd = latent.mean(), latent.std() or 1.0
+        own[:2] = -mean / sd, -np.log(sd)
+        return own, (latent - mean) / sd
+
+    def working_response(self, scores: Scores) -> FloatArray:
+        return self._start(scores)[1]
+
+    def start(self, scores: Scores, error_sd: float) -> Start:
+        own = self._start(scores)[0]
+        own[:2] = own[0] / error_sd, own[1] - np.log(error_sd)
+        return Start(own, {}, 1 / error_sd)
+
+    def _features(self, t: FloatArray) -> FloatArray:
+        """What the log slope in ``t = logit(x)`` is linear in, on a new last axis."""
+        log_x = log_expit(t)
+        columns = (np.ones_like(t), log_x - np.log(self.anchor), log_x - t - np.log1p(-self.anchor))
+        return np.stack(columns, axis=-1)
+
+    def transform(self, own: Jet, y: FloatArray) -> tuple[Jet, Jet]:
+        x = self._fraction(y)
+        t, anchor = logit(x), logit(self.anchor)
+        linear = Jet.concatenate([own[1], own[2:] ** 2.0])
+        # Panels are narrow against the width of the Beta density.
+        width = 0.25 / np.sqrt(min(1 + linear.value[1:].sum() / 4, 1e4))
+        edges = np.unique(np.r_[t, anchor, np.arange(min(t[0], anchor), max(t[-1], anchor), width)])
+        nodes, weights = panel_nodes(edges)
+        rises = (self._features(nodes.ravel()) @ linear).exp() * weights.ravel()
+        climbed = Jet.concatenate([own.constant(0.0), rises]).cumsum()
+        at_scores, at_anchor = (nodes.shape[1] * edges.searchsorted(p) for p in (t, [anchor]))
+        log_stretch = -np.log(x * (1 - x) * (self.span[1] - self.span[0] + 1))
+        return (
+            climbed[at_scores] + (own[0] - climbed[at_anchor]),
+            self._features(t) @ linear + log_stretch,
+        )

@@ -1,0 +1,72 @@
+"""The beta-binomial family."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from mixedcog._typing import FloatArray
+from mixedcog.numerics.gamma import log_rising_ratio
+from mixedcog.observation.base import Density, Derivatives, Predictor, Start
+from mixedcog.observation.binomial import Binomial
+from mixedcog.observation.outcome import Outcome
+from mixedcog.observation.scores import Scores
+
+
+class BetaBinomial(Binomial):
+    """A binomial whose probability is Beta at each visit, with ``sigma = 1 / (alpha + beta)``.
+
+    The density is the binomial's times three ratios of gamma functions, each of
+    which tends to 1 with ``sigma``, so the binomial limit is reached exactly.
+    """
+
+    name = "betabinomial"
+    scale_names = ("sigma",)
+    limits: ClassVar[dict[str, str]] = {
+        "sigma": "there is no dispersion beyond the binomial's, and that family fits as well"
+    }
+
+    def learn(self, outcome: Outcome) -> None:
+        super().learn(outcome)
+        if self.trials(Scores(outcome.y, outcome.trials)).max() < 2:
+            raise ValueError(
+                f"{outcome.name!r} counts a single item, which cannot show extra dispersion. "
+                'Use family="binomial".'
+            )
+
+    def start(self, scores: Scores, error_sd: float) -> Start:
+        items = float(np.mean(self.trials(scores)))
+        return super().start(scores, error_sd)._replace(log_scales={"sigma": np.log(0.3 / items)})
+
+    def density(self, eta: FloatArray, predictors: list[Predictor], scores: Scores) -> Density:
+        right, wrong, log_choose = self.counts(scores)
+        log_sigma, total = predictors[0].value, self.trials(scores)
+        chances = self.chances(eta)
+        by_right, right_derivatives = log_rising_ratio(chances.right - log_sigma, right)
+        by_wrong, wrong_derivatives = log_rising_ratio(chances.wrong - log_sigma, wrong)
+        by_total, total_derivatives = log_rising_ratio(np.zeros_like(total) - log_sigma, total)
+
+        def derivatives(every: bool) -> Derivatives:
+            (up, down), (up_bend, down_bend) = chances.derivatives()
+            right_first, right_second = right_derivatives()
+            wrong_first, wrong_second = wrong_derivatives()
+            as_right, as_wrong = right + right_first, wrong + wrong_first
+            rise, fall = right_second * up, wrong_second * down
+            first = [as_right * up + as_wrong * down]
+            second = {(0, 0): as_right * up_bend + as_wrong * down_bend + rise * up + fall * down}
+            if every:
+                total_first, total_second = total_derivatives()
+                first.append(total_first - right_first - wrong_first)
+                second[0, 1] = -rise - fall
+                second[1, 1] = right_second + wrong_second - total_second
+            return Derivatives(first, second)
+
+        log = right * chances.right + wrong * chances.wrong + (log_choose - by_total)
+        return Density(log + by_right + by_wrong, derivatives)
+
+    def draw_chance(
+        self, own: FloatArray, scores: Scores, eta: FloatArray, rng: np.random.Generator
+    ) -> FloatArray:
+        chances = self.chances(eta)
+        log_sigma = np.maximum(self.predictors(own, scores)[0].value, -30.0)
+        alpha, beta = (np.exp(np.maximum(log - log_sigma, -100.0)) for log in chances[:2])
+        return rng.beta(alpha, beta)

@@ -1,0 +1,179 @@
+"""The binomial family."""
+
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+from scipy.special import gammaln
+
+from mixedcog._typing import FloatArray
+from mixedcog.observation.base import Density, Derivatives, Observation, Predictor, Start
+from mixedcog.observation.errors import normal_average
+from mixedcog.observation.outcome import MAX_WHOLE_LEVELS, Outcome
+from mixedcog.observation.probability import PROBABILITY_LINKS, LogChances
+from mixedcog.observation.scores import Scores
+
+
+class Binomial(Observation):
+    """Items correct, out of the range of the score or the total of ``cbind``.
+
+    Parameters
+    ----------
+    link : {"logit", "probit", "cloglog"}
+    """
+
+    name = "binomial"
+    discrete = True
+    needs_range = True
+
+    def __init__(self, link: str = "logit") -> None:
+        if link not in PROBABILITY_LINKS:
+            raise ValueError(f"link must be one of {', '.join(PROBABILITY_LINKS)}; got {link!r}.")
+        self.link = link
+
+    @classmethod
+    def with_link(cls, link: str | None) -> Self:
+        return cls() if link is None else cls(link)
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} family ({self.link} link)"
+
+    @property
+    def coefficient_scale(self) -> str:
+        return PROBABILITY_LINKS[self.link].unit
+
+    @property
+    def is_logit(self) -> bool:
+        return self.link == "logit"
+
+    def bind(self, outcome: Outcome) -> Self:
+        if outcome.trials is not None:
+            outcome.check_range()
+            outcome = replace(outcome, score_range=None)
+        elif outcome.score_range is None and np.isin(outcome.values, (0, 1)).all():
+            outcome = replace(outcome, score_range=(0.0, 1.0))
+        return super().bind(outcome)
+
+    def check(self, outcome: Outcome) -> None:
+        if outcome.labels is not None and len(outcome.labels) > 2:
+            outcome.require_numbers(self.label)
+        outcome.check_range()
+        outcome.require_whole(self.label)
+        if outcome.trials is not None:
+            replace(outcome, y=outcome.trials).require_whole(self.label)
+            negative = np.flatnonzero((outcome.y < 0) | (outcome.y > outcome.trials))
+            if negative.size:
+                right, total = outcome.y[negative[0]], outcome.trials[negative[0]]
+                raise ValueError(
+                    f"{outcome.name} has {negative.size} row(s) with a negative count, such as "
+                    f"{right:g} correct out of {total:g}. That is outside the range, and likely "
+                    "a missing-value code: recode it as NaN, or correct the total."
+                )
+        elif self.score_range and any(end != round(end) for end in self.score_range):
+            raise ValueError(
+                f"The {self.label} counts items, so score_range must hold whole numbers; "
+                f"got {self.score_range}."
+            )
+
+    def identifies_single_visits(self, trials: FloatArray | None) -> bool:
+        return not self.scale_names and self.trials(Scores(np.empty(0), trials)).max() > 1
+
+    def learn(self, outcome: Outcome) -> None:
+        if outcome.trials is not None:
+            most = outcome.trials.max()
+            self.levels = np.arange(most + 1) if most < MAX_WHOLE_LEVELS else None
+
+    @property
+    def _lowest(self) -> float:
+        return self.score_range[0] if self.score_range else 0.0
+
+    def trials(self, scores: Scores) -> FloatArray:
+        """The number of items in each row, or in all."""
+        if self.score_range:
+            return np.array([self.score_range[1] - self.score_range[0]])
+        assert scores.trials is not None
+        return scores.trials
+
+    def counts(self, scores: Scores) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Items right, items wrong and the log binomial coefficient."""
+
+        def compute() -> tuple[FloatArray, FloatArray, FloatArray]:
+            right, total = scores.y - self._lowest, self.trials(scores)
+            wrong = total - right
+            return right, wrong, gammaln(total + 1) - gammaln(right + 1) - gammaln(wrong + 1)
+
+        return scores.remember("counts", compute)
+
+    def chances(self, eta: FloatArray) -> LogChances:
+        """The log probabilities of a right and of a wrong answer."""
+        return PROBABILITY_LINKS[self.link].chances(eta)
+
+    def working_response(self, scores: Scores) -> FloatArray:
+        right = scores.y - self._lowest
+        return PROBABILITY_LINKS[self.link].latent((right + 0.4) / (self.trials(scores) + 0.8))
+
+    def start(self, scores: Scores, error_sd: float) -> Start:
+        # With few items, the working response is shrunk well towards the middle.
+        return Start(np.empty(0), {}, 1 + 0.7 / float(np.mean(self.trials(scores))))
+
+    def density(self, eta: FloatArray, predictors: list[Predictor], scores: Scores) -> Density:
+        right, wrong, log_choose = self.counts(scores)
+        chances = self.chances(eta)
+
+        def derivatives(every: bool) -> Derivatives:
+            (up, down), (up_bend, down_bend) = chances.derivatives()
+            return Derivatives(
+                [right * up + wrong * down], {(0, 0): right * up_bend + wrong * down_bend}
+            )
+
+        return Density(right * chances.right + wrong * chances.wrong + log_choose, derivatives)
+
+    def mean(
+        self, own: FloatArray, scores: Scores, eta: FloatArray, spread: FloatArray | float = 0.0
+    ) -> FloatArray:
+        chance = normal_average(lambda x: np.exp(self.chances(x).right), eta, spread, width=0.6)
+        return self._lowest + self.trials(scores) * np.minimum(chance, 1.0)
+
+    def _probability(
+        self, own: FloatArray, scores: Scores, right: FloatArray, eta: FloatArray
+    ) -> FloatArray:
+        """The probability of ``right`` correct items, which is 0 beyond a row's total."""
+        total = self.trials(scores)
+        possible = replace(scores, y=self._lowest + np.minimum(right, total))
+        eta = np.broadcast_to(eta, np.broadcast_shapes(eta.shape, right.shape))
+        log = self.density(eta, self.predictors(own, scores), possible).log
+        return np.exp(log) * (right <= total)
+
+    def probabilities(
+        self, own: FloatArray, scores: Scores, eta: FloatArray, spread: FloatArray | float = 0.0
+    ) -> FloatArray:
+        assert self.levels is not None
+        right = (self.levels - self._lowest).reshape(-1, *[1] * eta.ndim)
+        width = min(0.6, 1.2 / np.sqrt(len(self.levels)))
+        return normal_average(
+            lambda x: self._probability(own, scores, right, x), eta, spread, width
+        )
+
+    def cdf(
+        self, own: FloatArray, scores: Scores, eta: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        right = scores.y - self._lowest
+        below = np.zeros(eta.shape)
+        for count in np.arange(right.max(initial=0)):
+            below += self._probability(own, scores, np.array([count]), eta) * (count < right)
+        at_most = below + self._probability(own, scores, right, eta)
+        return np.minimum(below, 1.0), np.minimum(at_most, 1.0)
+
+    def draw_chance(
+        self, own: FloatArray, scores: Scores, eta: FloatArray, rng: np.random.Generator
+    ) -> FloatArray:
+        """The probability of a right answer at each visit."""
+        return np.minimum(np.exp(self.chances(eta).right), 1.0)
+
+    def draw(
+        self, own: FloatArray, scores: Scores, eta: FloatArray, rng: np.random.Generator
+    ) -> FloatArray:
+        total = self.trials(scores).astype(np.int64)
+        right = rng.binomial(total, self.draw_chance(own, scores, eta, rng))
+        return self._lowest + np.asarray(right, dtype=float)

@@ -1,0 +1,174 @@
+"""The response as the user gave it, and the checks that links and families ask of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mixedcog._typing import FloatArray
+from mixedcog.observation.scores import distinct_values
+
+MAX_WHOLE_LEVELS = 2001
+_MISSING_CODES = np.array(
+    [
+        *(-1, -2, -3, -4, -5, -6, -7, -8, -9, -66, -77, -88, -97, -98, -99),
+        *(-777, -888, -997, -998, -999, -7777, -8888, -9998, -9999, -99999),
+        *(77, 88, 95, 96, 97, 98, 99, 555, 666, 777, 888, 995, 996, 997, 998, 999),
+        *(7777, 8888, 9996, 9997, 9998, 9999, 99999, 999999, 99.9, 999.9, -9.9, -99.9, -999.9),
+    ]
+)
+
+
+def checked_range(score_range: Any) -> tuple[float, float] | None:
+    """The user's ``score_range`` as two floats."""
+    if score_range is None:
+        return None
+    try:
+        low, high = np.asarray(score_range, dtype=float).tolist()
+        valid = bool(np.isfinite([low, high]).all() and low < high)
+    except (TypeError, ValueError):
+        valid = False
+    if not valid:
+        raise ValueError(
+            "score_range must be the lowest and then the highest possible score, such as "
+            f"(0, 30); got {score_range!r}."
+        )
+    return low, high
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """A named response.
+
+    Attributes
+    ----------
+    name : str
+        As typed in the formula.
+    y : ndarray
+        Scores; positions among ``labels`` if there are any; successes under ``cbind``.
+    trials : ndarray, optional
+        Totals, under ``cbind``.
+    labels : tuple, optional
+        The categories of a response that is not numeric.
+    score_range : tuple, optional
+        The declared range.
+    repeats : ndarray, optional
+        How many rows each stands for.
+    """
+
+    name: str
+    y: FloatArray
+    trials: FloatArray | None = None
+    labels: tuple[Any, ...] | None = None
+    score_range: tuple[float, float] | None = None
+    repeats: FloatArray | None = None
+
+    @cached_property
+    def table(self) -> tuple[FloatArray, FloatArray]:
+        """The distinct scores, and how often each occurs."""
+        values, codes = distinct_values(self.y)
+        return values, np.bincount(codes, self.repeats).astype(float)
+
+    @property
+    def values(self) -> FloatArray:
+        """The distinct scores."""
+        return self.table[0]
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether every score is a whole number."""
+        return bool((self.values == np.rint(self.values)).all())
+
+    def whole_levels(self) -> FloatArray | None:
+        """Every whole score in the declared range, or else in the observed one."""
+        low, high = self.score_range or (self.values[0], self.values[-1])
+        if not self.is_whole or high - low >= MAX_WHOLE_LEVELS:
+            return None
+        return np.arange(np.ceil(low), np.floor(high) + 1)
+
+    def require_range(self, model: str) -> None:
+        """Raise unless the range was declared."""
+        if self.score_range is None:
+            raise ValueError(
+                f"The {model} needs the minimum and maximum possible score of {self.name!r}, "
+                "which are never guessed from the data. Pass score_range=(lowest, highest), "
+                "such as (0, 30) for the MMSE."
+            )
+
+    def require_single(self, model: str) -> None:
+        """Raise on a ``cbind`` response."""
+        if self.trials is not None:
+            raise ValueError(
+                f"{self.name} gives counts out of a total, which the {model} does not take. "
+                "Put one score on the left, or use the binomial or betabinomial family."
+            )
+
+    def require_numbers(self, model: str) -> None:
+        """Raise unless the response is one column of numbers."""
+        self.require_single(model)
+        if self.labels is not None:
+            raise ValueError(
+                f"{self.name!r} holds categories, not numbers, so the {model} cannot model it. "
+                'Use LatentProcessModel with link="threshold", or recode it as numbers.'
+            )
+
+    def require_whole(self, model: str) -> None:
+        """Raise on fractional scores."""
+        if not self.is_whole:
+            bad = self.y[self.y != np.rint(self.y)]
+            raise ValueError(
+                f"The {model} needs whole-number scores, but {self.name!r} has {bad.size} "
+                f"non-integer value(s), such as {bad[0]:.10g}. Use the raw count, correct or "
+                "round those scores, or choose a continuous link or family."
+            )
+
+    def check_varies(self) -> None:
+        """Raise if every score is the same."""
+        shares = self.y if self.trials is None else self.y / np.maximum(self.trials, 1)
+        if shares.min() == shares.max():
+            value = f"{self.y[0]:g}" if self.labels is None else self.labels[int(self.y[0])]
+            raise ValueError(
+                f"The score {self.name!r} does not vary (it is {value} throughout), so there is "
+                "nothing to model. Check the column and any subset."
+            )
+
+    def check_range(self) -> None:
+        """Raise on scores outside the declared range."""
+        if self.score_range is None or self.labels is not None:
+            return
+        low, high = self.score_range
+        outside = self.values[(self.values < low) | (self.values > high)]
+        if outside.size:
+            count = np.count_nonzero((self.y < low) | (self.y > high))
+            shown = ", ".join(f"{value:.10g}" for value in outside[:5])
+            cause = (
+                "That is likely a missing-value code: recode it as NaN"
+                if np.isin(outside, _MISSING_CODES).any()
+                else "Correct them, recode any missing-value code as NaN"
+            )
+            raise ValueError(
+                f"{self.name!r} has {count} value(s) outside its range {low:g}-{high:g}: "
+                f"{shown}{', ...' if outside.size > 5 else ''}. {cause}, or correct score_range."
+            )
+
+    def check_missing_codes(self) -> None:
+        """Raise if a usual missing-value code lies apart from every other score."""
+        is_code = np.isin(self.values, _MISSING_CODES)
+        others = self.values[~is_code]
+        if self.labels is not None or len(others) < 2:
+            return
+        for code in self.values[is_code & ((self.values < others[0]) | (self.values > others[-1]))]:
+            # Scores that run up to the code through other code-like values are no gap.
+            low, high = sorted((code, others[0] if code < others[0] else others[-1]))
+            gap = np.diff(self.values[(self.values >= low) & (self.values <= high)]).max()
+            spread = others[-1] - others[0]
+            # A negative value among negative scores has to lie much further out.
+            needed = spread if code < others[0] < 0 else 0.2 * spread
+            if gap > max(needed, 2 * np.quantile(np.diff(others), 0.9)):
+                raise ValueError(
+                    f"{self.name!r} is {code:g} in {np.count_nonzero(self.y == code)} row(s), a "
+                    "usual missing-value code that lies apart from every other score "
+                    f"({others[0]:g} to {others[-1]:g}). Recode it as NaN or, if it is a real "
+                    "score, declare a score_range that holds it."
+                )

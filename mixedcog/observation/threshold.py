@@ -1,0 +1,183 @@
+"""The threshold link."""
+
+import numpy as np
+
+from mixedcog._typing import FloatArray, IntArray
+from mixedcog.numerics.jet import Jet
+from mixedcog.observation.base import Density, Predictor, Start
+from mixedcog.observation.errors import LOGISTIC, NORMAL, OPEN_END, Error
+from mixedcog.observation.link import Link
+from mixedcog.observation.outcome import Outcome
+from mixedcog.observation.scores import Scores
+
+MAX_LEVELS = 200
+_ERRORS: dict[str, Error] = {"probit": NORMAL, "logit": LOGISTIC}
+_ERROR_SD = {"probit": 1.0, "logit": 1.7}
+
+
+def _runs(values: FloatArray) -> str:
+    """Whole numbers as ranges, such as ``1-16, 18``."""
+    runs = np.split(values, np.flatnonzero(np.diff(values) != 1) + 1)
+    return ", ".join(
+        f"{run[0]:g}-{run[-1]:g}" if len(run) > 2 else ", ".join(f"{value:g}" for value in run)
+        for run in runs
+    )
+
+
+class Threshold(Link):
+    """A score that counts the cuts below the latent level plus an error.
+
+    There is one free cut between each two neighbouring scores that occur.
+
+    Parameters
+    ----------
+    distribution : {"probit", "logit"}
+        Whether the error is standard normal or standard logistic.
+    """
+
+    name = "threshold"
+    discrete = True
+    levels: FloatArray
+
+    def __init__(self, distribution: str = "probit") -> None:
+        if distribution not in _ERRORS:
+            raise ValueError(f'Threshold takes "probit" or "logit"; got {distribution!r}.')
+        self.distribution = distribution
+
+    @property
+    def label(self) -> str:
+        return f"threshold link ({self.distribution})"
+
+    @property
+    def is_logit(self) -> bool:
+        return self.distribution == "logit"
+
+    @property
+    def _error(self) -> Error:
+        return _ERRORS[self.distribution]
+
+    def check(self, outcome: Outcome) -> None:
+        outcome.require_single(self.label)
+        outcome.check_range()
+        if len(outcome.values) > MAX_LEVELS:
+            raise ValueError(
+                f"{outcome.name!r} has too many levels for thresholds: {len(outcome.values)} "
+                f'distinct scores, and the limit is {MAX_LEVELS}. Use link="beta" or '
+                'link="splines".'
+            )
+        outcome.require_whole(self.label)
+
+    def learn(self, outcome: Outcome) -> None:
+        labels, possible = outcome.labels, self.levels
+        self.levels, self.frequencies = outcome.table
+        if labels is None:
+            self.level_names = [f"{level:.0f}" for level in self.levels]
+            empty = np.setdiff1d([] if possible is None else possible, self.levels)
+            self.empty = _runs(empty) if empty.size else ""
+        else:
+            self.level_names = [str(labels[int(level)]) for level in self.levels]
+            self.empty = ", ".join(str(x) for x in labels if str(x) not in self.level_names)
+
+    def notes(self) -> list[str]:
+        if not self.empty:
+            return []
+        return [f"Empty levels, which never occur and so have no cut: {self.empty}."]
+
+    def cautions(self, outcome: Outcome) -> list[str]:
+        unseen = np.setdiff1d(outcome.values, self.levels)
+        if not unseen.size:
+            return []
+        return [
+            f"{outcome.name!r} has level(s) unseen in the fit: {_runs(unseen)}. Each is treated "
+            "as the nearest score that was seen, or as either of two that are equally near."
+        ]
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        pairs = zip(self.level_names[:-1], self.level_names[1:], strict=True)
+        return {f"cut({below}|{above})": "location" for below, above in pairs}
+
+    @staticmethod
+    def _cuts(own: Jet) -> Jet:
+        """The working parameters are the middle cut and the log gaps, so cuts stay in order."""
+        rises = Jet.concatenate([own.constant(0.0), own[1:].exp()]).cumsum()
+        return rises + (own[0] - rises[len(own) // 2])
+
+    def coefficients(self, own: FloatArray) -> Jet:
+        return self._cuts(Jet.variables(own))
+
+    def reported(self, own: Jet, shift: Jet, scale: Jet) -> Jet:
+        return (self._cuts(own) + shift) / scale
+
+    def working(self, reported: FloatArray, shift: float, scale: float) -> FloatArray:
+        cuts = reported * scale - shift
+        return np.concatenate([[cuts[len(cuts) // 2]], np.log(np.diff(cuts))])
+
+    def _positions(self, scores: Scores) -> tuple[IntArray, IntArray]:
+        """The first and last of the levels nearest to each row's score."""
+
+        def compute() -> tuple[IntArray, IntArray]:
+            values, codes = scores.distinct
+            middles = (self.levels[:-1] + self.levels[1:]) / 2
+            first, last = middles.searchsorted(values), middles.searchsorted(values, "right")
+            return first[codes], last[codes]
+
+        return scores.remember("positions", compute)
+
+    def _normal_cuts(self) -> FloatArray:
+        return NORMAL.quantile(self.frequencies.cumsum()[:-1] / self.frequencies.sum())
+
+    def working_response(self, scores: Scores) -> FloatArray:
+        heights = np.exp(NORMAL.log_pdf(self._normal_cuts()))
+        shares = self.frequencies / self.frequencies.sum()
+        means: FloatArray = -np.diff(heights, prepend=0.0, append=0.0) / shares
+        return means[self._positions(scores)[0]]
+
+    def start(self, scores: Scores, error_sd: float) -> Start:
+        stretch = _ERROR_SD[self.distribution] / max(error_sd, 0.15)
+        return Start(self.working(self._normal_cuts(), 0.0, stretch), {}, stretch)
+
+    def predictors(self, coefficients: FloatArray, scores: Scores) -> list[Predictor]:
+        first, last = self._positions(scores)
+        edges = np.concatenate([[-OPEN_END], coefficients, [OPEN_END]])
+        size = len(coefficients)
+        # An open end has no density, so the cut that it is filed under gains nothing.
+        below, above = scores.remember(
+            "cuts", lambda: (np.maximum(first - 1, 0), np.minimum(last, size - 1))
+        )
+        return [
+            Predictor(edges[first], slice(0, size), index=below),
+            Predictor(edges[1:][last], slice(0, size), index=above),
+        ]
+
+    def density(self, eta: FloatArray, predictors: list[Predictor], scores: Scores) -> Density:
+        return self._error.interval(predictors[0].value - eta, predictors[1].value - eta)
+
+    def curve(self, own: FloatArray) -> tuple[FloatArray, FloatArray]:
+        return (self.levels[:-1] + self.levels[1:]) / 2, self.coefficients(own).value
+
+    def mean(
+        self, own: FloatArray, scores: Scores, eta: FloatArray, spread: FloatArray | float = 0.0
+    ) -> FloatArray:
+        total = np.full(np.broadcast_shapes(eta.shape, np.shape(spread)), self.levels[0])
+        for cut, step in zip(self.coefficients(own).value, np.diff(self.levels), strict=True):
+            total += step * self._error.spread_cdf(eta - cut, spread)
+        return np.minimum(total, self.levels[-1])
+
+    def probabilities(
+        self, own: FloatArray, scores: Scores, eta: FloatArray, spread: FloatArray | float = 0.0
+    ) -> FloatArray:
+        cuts = self.coefficients(own).value.reshape(-1, *[1] * eta.ndim)
+        return np.diff(self._error.spread_cdf(cuts - eta, spread), axis=0, prepend=0.0, append=1.0)
+
+    def cdf(
+        self, own: FloatArray, scores: Scores, eta: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        lower, upper = self.predictors_at(own, scores)
+        return self._error.cdf(lower.value - eta), self._error.cdf(upper.value - eta)
+
+    def draw(
+        self, own: FloatArray, scores: Scores, eta: FloatArray, rng: np.random.Generator
+    ) -> FloatArray:
+        latent = eta + self._error.quantile(rng.random(eta.shape))
+        return self.levels[self.coefficients(own).value.searchsorted(latent)]

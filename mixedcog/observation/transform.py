@@ -1,0 +1,199 @@
+"""Links of a known shape: ``(h(y) - a) / b = eta + e``."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mixedcog._typing import FloatArray
+from mixedcog.numerics.jet import Jet
+from mixedcog.observation.base import Start
+from mixedcog.observation.link import ContinuousLink
+from mixedcog.observation.outcome import Outcome
+from mixedcog.observation.scores import Scores
+
+Function = Callable[[FloatArray], FloatArray]
+
+
+class KnownShape(ContinuousLink):
+    """A fixed increasing h, with a free location ``a`` and scale ``b``.
+
+    The working parameters are the level and the log slope of H against h, standardised.
+    """
+
+    @abstractmethod
+    def shape(self, y: FloatArray) -> FloatArray:
+        """h."""
+
+    @abstractmethod
+    def slope(self, y: FloatArray) -> FloatArray:
+        """The derivative of h."""
+
+    @abstractmethod
+    def unshape(self, h: FloatArray) -> FloatArray:
+        """The inverse of h."""
+
+    def learn(self, outcome: Outcome) -> None:
+        super().learn(outcome)
+        values, counts = outcome.table
+        shaped = self.shape(values)
+        self.centre = float(np.average(shaped, weights=counts))
+        self.sd = float(np.sqrt(np.average((shaped - self.centre) ** 2, weights=counts)))
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        return {"link(a)": "location", "link(b)": "positive"}
+
+    def reported(self, own: Jet, shift: Jet, scale: Jet) -> Jet:
+        residual_sd = (-own[1]).exp() * self.sd
+        return Jet.concatenate([-(own[0] + shift) * residual_sd + self.centre, residual_sd * scale])
+
+    def working(self, reported: FloatArray, shift: float, scale: float) -> FloatArray:
+        residual_sd = reported[1] / scale
+        level = (self.centre - reported[0]) / residual_sd - shift
+        return np.array([level, np.log(self.sd / residual_sd)])
+
+    def _standard(self, y: FloatArray) -> FloatArray:
+        return (self.shape(y) - self.centre) / self.sd
+
+    def working_response(self, scores: Scores) -> FloatArray:
+        values, codes = scores.distinct
+        return self._standard(values)[codes]
+
+    def start(self, scores: Scores, error_sd: float) -> Start:
+        return Start(np.array([0.0, -np.log(error_sd)]), {}, 1 / error_sd)
+
+    def transform(self, own: Jet, y: FloatArray) -> tuple[Jet, Jet]:
+        return own[1].exp() * self._standard(y) + own[0], own[1] + np.log(self.slope(y) / self.sd)
+
+    def to_score(self, own: FloatArray, latent: FloatArray) -> FloatArray:
+        shaped = self.centre + self.sd * np.exp(-own[1]) * (latent - own[0])
+        if not self.bounded:
+            return self.unshape(shaped)
+        return np.clip(self.unshape(np.clip(shaped, *self.shape(np.array(self.span)))), *self.span)
+
+
+class Linear(KnownShape):
+    """``h(y) = y``: the standard linear mixed model."""
+
+    name = "linear"
+
+    def shape(self, y: FloatArray) -> FloatArray:
+        return y
+
+    def slope(self, y: FloatArray) -> FloatArray:
+        return np.ones_like(y)
+
+    def unshape(self, h: FloatArray) -> FloatArray:
+        return h
+
+    def mean(
+        self, own: FloatArray, scores: Scores, eta: FloatArray, spread: FloatArray | float = 0.0
+    ) -> FloatArray:
+        return self.to_score(own, eta)
+
+
+class Sqrt(KnownShape):
+    """``h(y) = sqrt(hi + 1) - sqrt(hi + 1 - y)``, for a score with a ceiling at ``hi``."""
+
+    name = "sqrt"
+    needs_range = True
+
+    @property
+    def _origin(self) -> float:
+        return float(np.sqrt(max(self.span[1] + 1, 0.0)))
+
+    def shape(self, y: FloatArray) -> FloatArray:
+        return self._origin - np.sqrt(self.span[1] + 1 - y)
+
+    def slope(self, y: FloatArray) -> FloatArray:
+        return 0.5 / np.sqrt(self.span[1] + 1 - y)
+
+    def unshape(self, h: FloatArray) -> FloatArray:
+        return self.span[1] + 1 - (self._origin - h) ** 2
+
+
+class Log(KnownShape):
+    """``h(y) = -log(hi + 1 - y)``, for a score with a ceiling at ``hi``."""
+
+    name = "log"
+    needs_range = True
+
+    def shape(self, y: FloatArray) -> FloatArray:
+        return -np.log(self.span[1] + 1 - y)
+
+    def slope(self, y: FloatArray) -> FloatArray:
+        return 1 / (self.span[1] + 1 - y)
+
+    def unshape(self, h: FloatArray) -> FloatArray:
+        return self.span[1] + 1 - np.exp(-h)
+
+
+class Transform(KnownShape):
+    """Your own transformation of the score. A decreasing one is turned to increase.
+
+    With a ``score_range``, predictions and draws are clipped to it. A fit with this
+    link cannot be saved, because the functions are code.
+
+    Parameters
+    ----------
+    h, derivative, inverse : callable
+        The transformation, its derivative and its inverse; each takes and returns an array.
+    """
+
+    def __init__(self, h: Function, derivative: Function, inverse: Function) -> None:
+        if not all(map(callable, (h, derivative, inverse))):
+            raise TypeError("Transform takes three functions: h, its derivative and its inverse.")
+        self._h, self._derivative, self._inverse = h, derivative, inverse
+        self._sign = 1.0
+
+    @property
+    def label(self) -> str:
+        return "user-given link"
+
+    @property
+    def bounded(self) -> bool:
+        return self.score_range is not None
+
+    def _signed(self, function: Function, y: FloatArray) -> FloatArray:
+        with np.errstate(all="ignore"):
+            return self._sign * np.broadcast_to(np.asarray(function(y), dtype=float), y.shape)
+
+    def shape(self, y: FloatArray) -> FloatArray:
+        return self._signed(self._h, y)
+
+    def slope(self, y: FloatArray) -> FloatArray:
+        return self._signed(self._derivative, y)
+
+    def unshape(self, h: FloatArray) -> FloatArray:
+        with np.errstate(all="ignore"):
+            return np.asarray(self._inverse(self._sign * h), dtype=float)
+
+    def learn(self, outcome: Outcome) -> None:
+        y = outcome.values
+        self._sign *= -1.0 if self.slope(y)[0] < 0 else 1.0
+        shaped, slope = self.shape(y), self.slope(y)
+        step = 1e-6 * np.minimum(np.abs(y) + (y == 0), y[-1] - y[0])
+        secant = (self.shape(y + step) - self.shape(y - step)) / (2 * step)
+        faults = {
+            "h is not finite": ~np.isfinite(shaped),
+            "the derivative is infinite or undefined": ~np.isfinite(slope),
+            "h is not strictly monotone": (slope <= 0) | (np.diff(shaped, prepend=-np.inf) < 0),
+            "derivative is not the derivative of h": np.abs(secant - slope) > 0.01 * slope,
+            "inverse does not undo h": ~np.isclose(self.unshape(shaped), y, rtol=1e-4, atol=1e-6),
+        }
+        for fault, at in faults.items():
+            if at.any():
+                raise ValueError(
+                    f"In the Transform link, {fault} at {outcome.name} = {y[at][0]:g}. Give a "
+                    "smooth monotone h with its own derivative and inverse, shifted away from "
+                    "any end where it is steep, as in sqrt(31 - y) for a ceiling of 30."
+                )
+        super().learn(outcome)
+
+    def to_state(self) -> dict[str, Any]:
+        raise ValueError(
+            "A fit with a Transform link cannot be saved, because the link is made of your own "
+            'functions. Refit it from your script, or use link="beta" or link="splines".'
+        )

@@ -1,0 +1,1 @@
+"""Fitted models, and everything that is asked of them."""

@@ -1,0 +1,131 @@
+"""What a fit found, as plain values that say nothing about any one subject."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mixedcog._typing import BoolArray, FloatArray
+from mixedcog.engine.climb import Maximum
+from mixedcog.engine.likelihood import Likelihood
+from mixedcog.engine.mixture import mix
+from mixedcog.numerics.jet import Jet
+from mixedcog.results.findings import Finding, examine
+
+if TYPE_CHECKING:
+    from mixedcog.models.base import MixedModel
+
+# Information under this, in working units, marks a direction that the data do not bound.
+_FLAT = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """The outcome of a fit.
+
+    Attributes
+    ----------
+    theta : ndarray
+        The working parameters, in the structure's layout.
+    root : ndarray, shape (size, r)
+        ``root @ root.T`` is their covariance, within the directions that the data bound.
+    flat : ndarray, shape (size, f)
+        The other directions, each scaled to the least standard error that it could have.
+    params : ndarray
+        The reported parameters.
+    masked : ndarray of bool
+        Reported parameters with no standard error: at a boundary, or unbounded.
+    sizes : ndarray
+        Each component's expected number of subjects.
+    marks : list of str
+        For each component, what is odd about it; often nothing.
+    """
+
+    theta: FloatArray
+    root: FloatArray
+    flat: FloatArray
+    params: FloatArray
+    masked: BoolArray
+    llf: float
+    converged: bool
+    iterations: int
+    cov_type: str
+    sizes: FloatArray
+    marks: list[str]
+    findings: list[Finding]
+    nobs: int
+    n_groups: int
+    n_dropped: int
+    n_subjects_dropped: int
+    dropped_by_column: dict[str, int]
+
+
+def is_unbounded(jacobian: FloatArray, root: FloatArray, flat: FloatArray) -> BoolArray:
+    """For quantities with this Jacobian in theta, whether flat directions dominate their error."""
+    return np.asarray(
+        ((jacobian @ flat) ** 2).sum(axis=1) > 4 * ((jacobian @ root) ** 2).sum(axis=1)
+    )
+
+
+def _roots(maximum: Maximum, is_link: bool) -> tuple[FloatArray, FloatArray]:
+    point = maximum.point
+    layout = point.layout
+    # Where subjects differ by many error SDs, so may the parameters on the latent scale.
+    units = np.full(layout.size, max(1.0, float(np.linalg.norm(point.factor))))
+    units[layout.slices[2].start + is_link : layout.slices[2].stop] = 1.0
+    units[layout.slices[4]] = 1.0
+    basis = np.diag(units)[:, layout.free]
+    free_units = units[layout.free]
+    sizes, axes = np.linalg.eigh(-maximum.hessian * free_units * free_units[:, None])
+    bounded = sizes > _FLAT
+    return basis @ axes[:, bounded] / np.sqrt(sizes[bounded]), basis @ axes[
+        :, ~bounded
+    ] / _FLAT**0.5
+
+
+def estimate(
+    model: MixedModel, maximum: Maximum, likelihood: Likelihood, cov_type: str
+) -> Estimate:
+    """Standard errors and findings for a maximum."""
+    if maximum.status == "impossible":
+        raise ValueError(
+            "The likelihood cannot be computed at the starting values. Leave start_params out, "
+            "or look for extreme values in the score, the covariates and any offset."
+        )
+    point, panel, design, rows = maximum.point, model.panel, model.structure.design, model.rows
+    root, flat = _roots(maximum, model.structure.observation.is_link)
+    jet = model.parameters.reported(Jet.variables(point.theta))
+    unbounded = is_unbounded(jet.jacobian, root, flat)
+    if cov_type == "robust":
+        repeats = panel.weights if design.weights else np.sqrt(panel.weights)
+        standard = (root.T @ likelihood.scores(point)) * repeats
+        spread, axes = np.linalg.eigh(standard @ standard.T)
+        root = root @ axes * np.sqrt(np.maximum(spread, 0.0))
+
+    posterior = np.ones((1, panel.n_subjects))
+    if len(point.means) > 1:
+        posterior = mix(point, panel, likelihood.by_component(point)).posterior
+    counted = np.ones(panel.n_subjects) if design.weights else panel.weights
+    sizes = posterior @ counted
+    masked, marks, findings = examine(model, maximum, jet, unbounded, sizes)
+    return Estimate(
+        theta=point.theta,
+        root=root,
+        flat=flat,
+        params=jet.value,
+        masked=masked,
+        llf=float(maximum.value),
+        converged=maximum.status == "converged",
+        iterations=maximum.iterations,
+        cov_type=cov_type,
+        sizes=sizes,
+        marks=marks,
+        findings=findings,
+        nobs=round(float(counted @ panel.counts)),
+        n_groups=round(float(counted.sum())),
+        n_dropped=rows.n_dropped,
+        n_subjects_dropped=rows.n_subjects_dropped,
+        dropped_by_column=dict(rows.dropped_by_column),
+    )

@@ -1,0 +1,241 @@
+"""Failures, boundaries and odd components of a fit, in words."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from mixedcog._typing import BoolArray, FloatArray
+from mixedcog.engine.climb import Maximum
+from mixedcog.engine.newton import trust_step
+from mixedcog.numerics.jet import Jet
+
+if TYPE_CHECKING:
+    from mixedcog.models.base import MixedModel
+
+# An SD under this share of the error's is 0.
+_NO_SPREAD = 2e-3
+_EMPTY, _SINGLE = 0.05, 1.5
+_COINCIDE = 0.02
+
+
+class Finding(NamedTuple):
+    """Something that the summary says. Unless its kind is ``"note"``, ``fit`` warns of it too.
+
+    Attributes
+    ----------
+    kind : {"convergence", "boundary", "separation", "components", "note"}
+    message : str
+    """
+
+    kind: str
+    message: str
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+
+
+class _Examination:
+    def __init__(self, model: MixedModel, maximum: Maximum, unbounded: BoolArray) -> None:
+        self.model, self.structure, self.parameters = model, model.structure, model.parameters
+        self.maximum, self.point = maximum, maximum.point
+        self.masked = unbounded.copy()
+        #: Unbounded parameters that no finding has accounted for yet.
+        self.open = unbounded.copy()
+        self.findings: list[Finding] = []
+
+    def names(self, which: BoolArray) -> str:
+        return _listed([name for name, x in zip(self.parameters.names, which, strict=True) if x])
+
+    def section(self, name: str) -> BoolArray:
+        return np.array([item.section == name for item in self.parameters.items], dtype=bool)
+
+    def report(self, kind: str, message: str, which: BoolArray | None = None) -> None:
+        self.findings.append(Finding(kind, message))
+        if which is not None:
+            self.masked |= which
+            self.open &= ~which
+
+    def convergence(self, jet: Jet) -> None:
+        maximum = self.maximum
+        if maximum.status == "spike":
+            scales = self.section("link") | self.section("sigma")
+            self.report(
+                "convergence",
+                f"The fit did not converge: the density collapses on to tied scores "
+                f"({self.names(scales)}), so the likelihood has no maximum. Use a discrete model "
+                "(thresholds, binomial or beta-binomial), or fewer random effects.",
+                np.ones_like(self.masked),
+            )
+        elif maximum.status == "inaccurate":
+            self.report(
+                "convergence",
+                "The fit did not converge: the integrals over the random effects "
+                f"({self.names(self.section('covariance'))}) could not be made accurate enough. "
+                "Use fewer random effects, or MassPoints.",
+            )
+        elif maximum.status != "converged":
+            # The parameter at fault is the one that the next step would move furthest.
+            jacobian = jet.jacobian[:, self.point.layout.free]
+            step = trust_step(maximum.gradient, maximum.hessian, 1.0)[0]
+            moves = np.abs(jacobian @ step) / (np.linalg.norm(jacobian, axis=1) + 1e-300)
+            remedy = "Raise maxiter, or simplify" if maximum.status == "iterations" else "Simplify"
+            self.report(
+                "convergence",
+                f"The fit did not converge in {maximum.iterations} iteration(s): "
+                f"{self.parameters.names[int(np.argmax(moves))]} was still moving. {remedy} the "
+                "model; do not report these estimates.",
+            )
+
+    def _error_sd(self) -> float:
+        """The error's scale in working units, where that is not about 1."""
+        observation = self.structure.observation
+        peak = (
+            None
+            if observation.is_link
+            else observation.log_peak(self.point.own, self.model.panel.scores)
+        )
+        return 1.0 if peak is None else float(0.4 * np.exp(-peak.mean()) / observation.unit)
+
+    def covariance(self) -> None:
+        names, factor = self.structure.random_names, self.point.factor / self._error_sd()
+        if not names or np.linalg.svd(factor, compute_uv=False)[-1] > _NO_SPREAD:
+            return
+        whitener = self.structure.coordinates.parts["random"]
+        zero = np.linalg.norm(whitener @ factor, axis=1) < _NO_SPREAD * np.linalg.norm(
+            whitener, axis=1
+        )
+        if self.structure.latent_scale == "intercept" and zero[0]:
+            raise ValueError(
+                'The variance of the random intercept is 0, so latent_scale="intercept" is '
+                'undefined. Use latent_scale="residual".'
+            )
+        rows, columns = self.point.layout.factor_entries
+        at_zero = np.zeros_like(self.masked)
+        where = self.parameters.where("covariance")
+        if self.structure.latent_scale == "intercept":
+            rows, columns, where = rows[1:], columns[1:], where[:-1]
+        at_zero[where] = zero[rows] | zero[columns]
+        if zero.any():
+            variances = _listed([f"var({name})" for name, x in zip(names, zero, strict=True) if x])
+            self.report(
+                "boundary",
+                f"At the boundary, with a variance of 0: {variances}. The other estimates and "
+                "standard errors are valid; consider removing that random effect.",
+                at_zero,
+            )
+        if (np.linalg.svd(factor, compute_uv=False) <= _NO_SPREAD).sum() > zero.sum():
+            others = [name for name, x in zip(names, zero, strict=True) if not x]
+            self.report(
+                "boundary",
+                f"The covariance of the random effects ({_listed(others)}) is at the boundary: "
+                "they are perfectly correlated, and a combination of them has a variance of 0. "
+                "The fixed effects and their standard errors are valid; consider fewer random "
+                "effects.",
+            )
+
+    def observation(self) -> None:
+        observation = self.structure.observation
+        for name in observation.scale_names:
+            if (which := self.open & self.section(name)).any():
+                meaning = observation.limits.get(name, f"{name} is 0 or infinite")
+                where = (
+                    "" if which.sum() == self.section(name).sum() == 1 else "in some or all rows, "
+                )
+                self.report(
+                    "boundary",
+                    f"{name} is at the boundary ({self.names(which)} is unbounded): {where}"
+                    f"{meaning}. The other estimates and standard errors are valid.",
+                    which,
+                )
+        if link := self.structure.link:
+            which = self.section("link")
+            which[which] = link.at_boundary(self.point.own)
+            if which.any():
+                self.report(
+                    "note",
+                    f"The link is at the boundary of its family, so {self.names(which)} have no "
+                    "standard error. The fit and the other standard errors are valid.",
+                    which,
+                )
+
+    def components(self, sizes: FloatArray) -> list[str]:
+        mixing, means = self.structure.mixing, self.point.means
+        labels, marks = mixing.component_names, [""] * len(sizes)
+        if len(sizes) == 1:
+            return marks
+        owner = np.array(
+            [-1 if x.component is None else x.component for x in self.parameters.items]
+        )
+        is_mean = self.section("component")
+        distance = np.linalg.norm(means[:, None] - means, axis=2) / self._error_sd()
+        distance[:, sizes < _EMPTY] = np.inf
+        redundant, lost = [], np.zeros_like(self.masked)
+        for k, size in enumerate(sizes):
+            twins = np.flatnonzero(distance[k, :k] < _COINCIDE)
+            if size < _EMPTY or twins.size:
+                marks[k] = "empty" if size < _EMPTY else f"coincides with {labels[twins[0]]}"
+                redundant.append(f"{labels[k]} {'is ' * (size < _EMPTY)}{marks[k]}")
+                lost |= (owner == k) | (np.isin(owner, twins) & self.open)
+            else:
+                odd = {
+                    "one subject": size < _SINGLE,
+                    "unbounded": (self.open & is_mean)[owner == k].any(),
+                }
+                marks[k] = ", ".join(mark for mark, holds in odd.items() if holds)
+        singles = [
+            label for label, mark in zip(labels, marks, strict=True) if "one subject" in mark
+        ]
+        if len(singles) > max(len(sizes) / 4, 1):
+            redundant.append(f"{_listed(singles)} are all but empty, with one subject each")
+        if redundant:
+            self.report(
+                "components",
+                f"The data do not support {mixing.label}: {'; '.join(redundant)}. Use fewer, or "
+                "choose the number with select_components.",
+                lost,
+            )
+        if (which := self.open & is_mean).any():
+            self.report(
+                "note",
+                f"Unbounded, so with no standard error: {self.names(which)}. The likelihood is "
+                "at its supremum, and the other standard errors are valid.",
+                which,
+            )
+        return marks
+
+    def remainder(self) -> None:
+        separated = self.open & (self.section("fixed") | self.section("membership"))
+        if separated.any() and not (self.open & self.section("covariance")).any():
+            self.report(
+                "separation",
+                f"Separation: {self.names(separated)} run(s) to infinity, as when all of a group "
+                "has the highest or the lowest score, or is in one class. The value shown is "
+                "arbitrary and has no standard error. Remove the term or merge its levels.",
+                self.open & (separated | self.section("link")),
+            )
+        if self.open.any():
+            is_harmless = not (self.open & ~self.section("link")).any()
+            self.report(
+                "note" if is_harmless else "boundary",
+                f"The data do not determine {self.names(self.open)}: the likelihood is flat "
+                "there, or rises towards a boundary. Those values are arbitrary and have no "
+                "standard error." + ("" if is_harmless else " Simplify the model."),
+            )
+
+
+def examine(
+    model: MixedModel, maximum: Maximum, jet: Jet, unbounded: BoolArray, sizes: FloatArray
+) -> tuple[BoolArray, list[str], list[Finding]]:
+    """The parameters that get no standard error, each component's mark, and the findings."""
+    examination = _Examination(model, maximum, unbounded)
+    examination.convergence(jet)
+    if maximum.status != "converged":
+        return examination.masked, [""] * len(sizes), examination.findings
+    examination.covariance()
+    examination.observation()
+    marks = examination.components(sizes)
+    examination.remainder()
+    return examination.masked, marks, examination.findings

@@ -1,0 +1,7 @@
+"""Figures."""
+
+from mixedcog.results.base import ResultsBase
+
+
+class Plots(ResultsBase):
+    """Figures."""

@@ -1,0 +1,7 @@
+"""Prediction."""
+
+from mixedcog.results.base import ResultsBase
+
+
+class Prediction(ResultsBase):
+    """Prediction."""

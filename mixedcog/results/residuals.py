@@ -1,0 +1,7 @@
+"""Residuals."""
+
+from mixedcog.results.base import ResultsBase
+
+
+class Residuals(ResultsBase):
+    """Residuals."""

@@ -1,0 +1,7 @@
+"""Saving."""
+
+from mixedcog.results.base import ResultsBase
+
+
+class Saving(ResultsBase):
+    """Saving."""
