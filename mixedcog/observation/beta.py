@@ -57,6 +57,9 @@ class Beta(ContinuousLink):
         positive = ("link(b)", "link(shape1)", "link(shape2)")
         return {"link(a)": "location"} | dict.fromkeys(positive, "positive")
 
+    def notes(self) -> list[str]:
+        return ["(h(score) - a) / b is the latent level plus the error, and h is a Beta CDF."]
+
     def _cdf_terms(self, shapes: Jet) -> tuple[Jet, Jet]:
         """At the anchor: the log slope of the Beta CDF in logit(x), and the CDF over that slope."""
         x, first, total = self.anchor, shapes[0], shapes.sum()

@@ -45,6 +45,9 @@ class KnownShape(ContinuousLink):
     def parameters(self) -> dict[str, str]:
         return {"link(a)": "location", "link(b)": "positive"}
 
+    def notes(self) -> list[str]:
+        return ["(h(score) - a) / b is the latent level plus the error."]
+
     def reported(self, own: Jet, shift: Jet, scale: Jet) -> Jet:
         residual_sd = (-own[1]).exp() * self.sd
         return Jet.concatenate([-(own[0] + shift) * residual_sd + self.centre, residual_sd * scale])

@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from mixedcog._typing import BoolArray, FloatArray
 from mixedcog.engine.climb import Maximum
+from mixedcog.engine.layout import Point
 from mixedcog.engine.likelihood import Likelihood
 from mixedcog.engine.mixture import mix
+from mixedcog.engine.panel import Panel
 from mixedcog.numerics.jet import Jet
 from mixedcog.results.findings import Finding, examine
 
@@ -39,6 +42,8 @@ class Estimate:
         Reported parameters with no standard error: at a boundary, or unbounded.
     sizes : ndarray
         Each component's expected number of subjects.
+    shares, shares_jacobian : ndarray
+        Each component's prior probability, averaged over subjects, and its Jacobian in theta.
     marks : list of str
         For each component, what is odd about it; often nothing.
     """
@@ -53,6 +58,8 @@ class Estimate:
     iterations: int
     cov_type: str
     sizes: FloatArray
+    shares: FloatArray
+    shares_jacobian: FloatArray
     marks: list[str]
     findings: list[Finding]
     nobs: int
@@ -85,6 +92,19 @@ def _roots(maximum: Maximum, is_link: bool) -> tuple[FloatArray, FloatArray]:
     ] / _FLAT**0.5
 
 
+def _average_shares(point: Point, panel: Panel) -> tuple[FloatArray, FloatArray]:
+    count = len(point.means)
+    jacobian = np.zeros((count, point.layout.size))
+    if count == 1:
+        return np.ones(1), jacobian
+    prior = np.exp(panel.log_prior(point))
+    weighted = prior * (panel.weights / panel.weights.sum())
+    by_logits = -(weighted @ (prior[:, None] * panel.membership).reshape(-1, panel.n_subjects).T)
+    by_logits += block_diag(*(weighted @ panel.membership.T))
+    jacobian[:, point.layout.slices[4]] = by_logits
+    return weighted.sum(axis=1), jacobian
+
+
 def estimate(
     model: MixedModel, maximum: Maximum, likelihood: Likelihood, cov_type: str
 ) -> Estimate:
@@ -109,6 +129,7 @@ def estimate(
         posterior = mix(point, panel, likelihood.by_component(point)).posterior
     counted = np.ones(panel.n_subjects) if design.weights else panel.weights
     sizes = posterior @ counted
+    shares, shares_jacobian = _average_shares(point, panel)
     masked, marks, findings = examine(model, maximum, jet, unbounded, sizes)
     return Estimate(
         theta=point.theta,
@@ -121,6 +142,8 @@ def estimate(
         iterations=maximum.iterations,
         cov_type=cov_type,
         sizes=sizes,
+        shares=shares,
+        shares_jacobian=shares_jacobian,
         marks=marks,
         findings=findings,
         nobs=round(float(counted @ panel.counts)),

@@ -1,0 +1,44 @@
+"""What a fit says about particular subjects, given their visits."""
+
+from typing import Any
+
+from statsmodels.tools.sm_exceptions import ValueWarning
+
+from mixedcog._warn import warn
+from mixedcog.engine.likelihood import Likelihood
+from mixedcog.engine.threads import numerical_work
+from mixedcog.formula import Rows
+from mixedcog.models.base import outcome_of
+from mixedcog.models.checks import check_membership
+from mixedcog.results.base import ResultsBase
+
+
+class Subjects(ResultsBase):
+    """Conditioning on the fitted subjects' visits, or on those of new subjects."""
+
+    def conditioned(self, history: Any = None) -> tuple[Rows, Likelihood]:
+        """Subjects' rows, and their likelihood with integrals that are accurate at the estimates.
+
+        Parameters
+        ----------
+        history : DataFrame, optional
+            Visits, with ids, scores and covariates; by default those that were fitted.
+            Rows with a missing value are left out.
+        """
+        if history is None:
+            return self.model.rows, self.likelihood()
+        design, observation = self.structure.design, self.structure.observation
+        rows = design.rows(history, response=True, groups=True)
+        if not len(rows.subject):
+            lacking = ", ".join(rows.dropped_by_column) or "any row"
+            raise ValueError(f"history has no complete visit: it lacks {lacking}.")
+        outcome = outcome_of(design, rows, observation.score_range)
+        observation.check(outcome)
+        check_membership(design, rows)
+        for message in observation.cautions(outcome):
+            warn(message, ValueWarning)
+        with numerical_work():
+            likelihood = Likelihood(observation, self.structure.panel(rows))
+            if not likelihood.is_exact:
+                likelihood.settle(self.point)
+        return rows, likelihood
