@@ -1,0 +1,141 @@
+"""Whether fits can be compared at all: sound, and of the same scores."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
+
+from mixedcog._typing import FloatArray, IntArray
+from mixedcog._warn import warn
+from mixedcog.formula import Rows
+from mixedcog.models.base import MixedModel
+from mixedcog.results.results import MixedResults
+
+#: Positions in two fits' rows, such that the rows at the same place are the same visit.
+Pairing = tuple[IntArray, IntArray]
+
+
+def named(fits: Any) -> dict[Any, MixedResults]:
+    """Fits by name. Those given in a list are numbered."""
+    if isinstance(fits, list | tuple):
+        fits = {f"model {number}": fit for number, fit in enumerate(fits, start=1)}
+    if not isinstance(fits, Mapping):
+        raise TypeError(
+            'Pass the fits in a dict, such as {"linear": first, "threshold": second}; got '
+            f"{type(fits).__name__}."
+        )
+    if not fits:
+        raise ValueError("No fit was given. Pass at least one.")
+    for name, fit in fits.items():
+        if not isinstance(fit, MixedResults):
+            remedy = "Call its fit() first." if isinstance(fit, MixedModel) else ""
+            raise TypeError(
+                f"{name!r} is a {type(fit).__name__}, not the results of a mixedcog model. {remedy}"
+            )
+    return dict(fits)
+
+
+def refuse_sampling_weights(model: MixedModel, name: object) -> None:
+    """Raise if the model's likelihood is only a pseudo-likelihood."""
+    if column := model.structure.design.weights:
+        raise ValueError(
+            f"{name!r} has sampling weights ({column!r}), under which likelihood ratios, AIC and "
+            "BIC are not valid. Use wald_test, or compare unweighted fits; if the weights count "
+            "repeated subjects, pass them as freq_weights."
+        )
+
+
+def check_comparable(fits: Mapping[Any, MixedResults]) -> list[Pairing]:
+    """Pair the first fit's rows with each other fit's, or raise. Warn of unconverged fits."""
+    for name, fit in fits.items():
+        refuse_sampling_weights(fit.model, name)
+        if not fit.model.has_data:
+            raise ValueError(
+                f"{name!r} has lost its data to remove_data(), so there is no telling whether "
+                "the fits used the same rows. Compare before removing the data, or refit."
+            )
+    first, *others = fits
+    pairings = [_pair(fits[first], fits[name], f"{first!r} and {name!r}") for name in others]
+    if failed := [repr(name) for name, fit in fits.items() if not fit.converged]:
+        warn(
+            f"{', '.join(failed)} did not converge, so this comparison is not reliable. The "
+            "summary of each fit says what to try.",
+            ConvergenceWarning,
+        )
+    return pairings
+
+
+def _pair(first: MixedResults, second: MixedResults, names: str) -> Pairing:
+    fits = first, second
+    if first.nobs != second.nobs:
+        missing = first.estimate.dropped_by_column.keys() ^ second.estimate.dropped_by_column.keys()
+        cause = f" (values are missing in {', '.join(sorted(missing))})" if missing else ""
+        raise ValueError(
+            f"{names} were fitted to different rows, {first.nobs:,} and {second.nobs:,}{cause}. "
+            "Fit both to the same rows, for example after data.dropna(subset=[...])."
+        )
+    a, b = first.model.rows, second.model.rows
+    at_a, at_b = _visits(a, b), _visits(b, a)
+
+    def agree(left: FloatArray, right: FloatArray) -> bool:
+        return left.shape == right.shape and bool(np.allclose(left, right, rtol=1e-6, atol=0))
+
+    # The usual case: one table, whatever has become of its covariates and ids.
+    labels = a.index[a.positions[at_a]], b.index[b.positions[at_b]]
+    keys_a, keys_b = _outcome(a, b)[:, at_a], _outcome(b, a)[:, at_b]
+    if agree(keys_a, keys_b) and labels[0].equals(labels[1]):
+        return at_a, at_b
+
+    # Otherwise a visit is known by its content.
+    groups = {fit.structure.design.group for fit in fits}
+    shared = [x for x in first.structure.design.variables if x in second.structure.design.variables]
+    if len(groups) == 1 and None not in groups and (a.weights is None) == (b.weights is None):
+        shared += groups
+    orders, sorted_keys = [], []
+    for fit, at, outcome in zip(fits, (at_a, at_b), (keys_a, keys_b), strict=True):
+        own = [x for x in fit.structure.design.variables if x not in shared]
+        keys = np.vstack([outcome, *(_ranks(fit.model.rows.frame[x])[at] for x in shared + own)])
+        order = np.lexsort(keys[::-1])
+        orders.append(at[order])
+        sorted_keys.append(keys[: len(keys) - len(own), order])
+    if agree(*sorted_keys):
+        return orders[0], orders[1]
+
+    outcomes = [fit.structure.design.response_name for fit in fits]
+    if outcomes[0] != outcomes[1] and not agree(sorted_keys[0][0], sorted_keys[1][0]):
+        raise ValueError(
+            f"{names} model different outcomes, {outcomes[0]} and {outcomes[1]}, so their "
+            "likelihoods cannot be compared. To compare transformations of a score, keep it as "
+            'it is and change the link, as in link="sqrt".'
+        )
+    raise ValueError(
+        f"{names} were fitted to different rows or outcome values, though both have "
+        f"{first.nobs:,} rows. Fit both to the same data, with the same weights."
+    )
+
+
+def _visits(rows: Rows, other: Rows) -> IntArray:
+    """The rows in the order of the data, repeated if the other fit has no frequency weights."""
+    order = np.argsort(rows.positions)
+    if rows.weights is None or other.weights is not None:
+        return order
+    return np.repeat(order, np.rint(rows.weights[rows.subject[order]]).astype(np.intp))
+
+
+def _outcome(rows: Rows, other: Rows) -> FloatArray:
+    """The scores, and under them the frequency weights if both fits have some."""
+    assert rows.y is not None
+    if rows.weights is None or other.weights is None:
+        return rows.y[None]
+    return np.vstack([rows.y, rows.weights[rows.subject]])
+
+
+def _ranks(column: pd.Series[Any]) -> IntArray:
+    """A column's ranks, which survive a change of its units or of its reference level."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(column.cat.categories.dtype)
+    return pd.factorize(column, sort=True)[0]

@@ -1,0 +1,113 @@
+"""Information criteria of several fits, on one scale."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mixedcog.comparison.checks import check_comparable, named
+from mixedcog.results.results import MixedResults
+
+#: How a summary heads and formats the columns of a table of fits.
+_DISPLAY = {
+    "iterations": ("Iterations", "{:d}"),
+    "n_params": ("Parameters", "{:d}"),
+    "deviance": ("Deviance", "{:.1f}"),
+    "aic": ("AIC", "{:.1f}"),
+    "bic": ("BIC", "{:.1f}"),
+    "delta_aic": ("AIC above best", "{:.1f}"),
+    "icl": ("ICL", "{:.1f}"),
+    "entropy": ("Entropy", "{:.3f}"),
+    "smallest_class": ("Smallest", "{:.1%}"),
+}
+
+
+def displayed(table: pd.DataFrame) -> pd.DataFrame:
+    """A table of fits as the cells of a report."""
+    return pd.DataFrame(
+        {
+            heading: table[column].map(pattern.format).where(table[column].notna(), "")
+            for column, (heading, pattern) in _DISPLAY.items()
+            if column in table
+        }
+    )
+
+
+def compare(
+    fits: Mapping[Any, MixedResults] | Sequence[MixedResults], *, cuts: str = "score"
+) -> pd.DataFrame:
+    """Compare fits of the same scores, whatever their links, families and random effects.
+
+    A density cannot be compared with a probability. So when the scores are whole numbers,
+    every fit is judged by its discrete likelihood, and the figures for a continuous model
+    differ from its own ``llf`` and ``aic``.
+
+    Parameters
+    ----------
+    fits : dict of results, or a list of them
+        Fits to the same rows, in any order of the rows.
+    cuts : {"score", "latent"}
+        As in the results' ``discrete_loglike``.
+
+    Returns
+    -------
+    DataFrame
+        One row a fit, in the order given: ``n_params``, ``llf``, ``deviance``, ``aic``,
+        ``bic`` and ``delta_aic``, the AIC less the lowest. ``attrs["likelihood"]`` is
+        ``"discrete"`` or ``"continuous"``. BIC counts subjects, also for a fit that names none
+        when another does.
+
+    Raises
+    ------
+    ValueError
+        If the rows or the outcomes differ, or a fit has sampling weights or has lost its data.
+    """
+    fits = named(fits)
+    check_comparable(fits)
+    return criteria(fits, cuts)
+
+
+def criteria(fits: Mapping[Any, MixedResults], cuts: str = "score") -> pd.DataFrame:
+    """The table of ``compare``, for fits that are known to be comparable."""
+    observations = [fit.structure.observation for fit in fits.values()]
+    discrete = any(x.discrete for x in observations) or all(
+        x.levels is not None for x in observations
+    )
+    if not discrete:
+        _check_censoring(fits)
+    llf = np.array([fit.discrete_loglike(cuts) if discrete else fit.llf for fit in fits.values()])
+    n_params = np.array([fit.df_modelwc for fit in fits.values()])
+    aic = 2 * (n_params - llf)
+    table = pd.DataFrame(
+        {
+            "n_params": n_params,
+            "llf": llf,
+            "deviance": -2 * llf,
+            "aic": aic,
+            "bic": np.log(min(fit.n_groups for fit in fits.values())) * n_params - 2 * llf,
+            "delta_aic": aic - aic.min(),
+        },
+        index=pd.Index(list(fits)),
+    )
+    table.attrs["likelihood"] = "discrete" if discrete else "continuous"
+    return table
+
+
+def _check_censoring(fits: Mapping[Any, MixedResults]) -> None:
+    """Raise if one fit gives a probability to scores to which another gives a density."""
+    censored = {}
+    for name, fit in fits.items():
+        observation, y = fit.structure.observation, fit.model.panel.scores.y
+        # With no link to bend it, a continuous score stays in range only by censoring.
+        censors = observation.bounded and not observation.is_link
+        censored[name] = int(np.isin(y, observation.score_range or ()).sum()) if censors else 0
+    if len(set(censored.values())) > 1:
+        name = max(censored, key=lambda name: censored[name])
+        raise ValueError(
+            f"{name!r} censors {censored[name]:,} score(s) to which another fit gives a density, "
+            "and the scores are not whole numbers, so the likelihoods have no common scale. "
+            "Rescale or round the scores to whole numbers, and refit."
+        )
