@@ -1,0 +1,190 @@
+"""What can be predicted for a row whose latent level is normal: a mean, that level, or chances."""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from mixedcog._typing import FloatArray
+from mixedcog.numerics.jet import Jet
+from mixedcog.observation.outcome import MAX_WHOLE_LEVELS
+from mixedcog.observation.scores import Scores
+
+if TYPE_CHECKING:
+    from mixedcog.results.base import ResultsBase
+
+Spread = FloatArray | float
+
+
+class Quantity(ABC):
+    """Something to predict from a fit.
+
+    Attributes
+    ----------
+    columns : Index or None
+        The labels of its values, if a row has several.
+    """
+
+    #: Whether it is about the score, and so needs the number of items.
+    is_of_score: ClassVar[bool] = True
+    columns: pd.Index[Any] | None = None
+
+    def __init__(self, results: ResultsBase) -> None:
+        self.results = results
+        self.observation = results.structure.observation
+        self.response = results.structure.design.response_name
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """What it is, in words."""
+
+    @property
+    def width(self) -> int:
+        """The number of values in a row."""
+        return 1 if self.columns is None else len(self.columns)
+
+    @abstractmethod
+    def __call__(
+        self, own: FloatArray, scores: Scores, centre: FloatArray, spread: Spread
+    ) -> FloatArray:
+        """Its mean over a normal latent level, with ``width`` values on a new first axis."""
+
+    def needs(self, part: str) -> bool:
+        """Whether it depends on ``"random"``, through the spread, or on a scale parameter."""
+        return True
+
+    def allow_for(self, trials: FloatArray) -> None:  # noqa: B027
+        """Prepare for rows with these numbers of items."""
+
+    def limits(self, trials: FloatArray | None) -> tuple[float, Spread] | None:
+        """The least and the most that it can be, if it is bounded."""
+        return None
+
+    def reported(self, value: FloatArray, theta: FloatArray) -> FloatArray:
+        """Its value, on the scale that users see."""
+        return value
+
+    def reported_jacobian(self, value: FloatArray, jacobian: FloatArray) -> FloatArray:
+        """The Jacobian of ``reported`` at the estimates, shape (size, width, rows)."""
+        return jacobian
+
+
+class Mean(Quantity):
+    """The expected score."""
+
+    @property
+    def name(self) -> str:
+        return f"mean {self.response}"
+
+    def __call__(
+        self, own: FloatArray, scores: Scores, centre: FloatArray, spread: Spread
+    ) -> FloatArray:
+        return self.observation.mean(own, scores, centre, spread)[None]
+
+    def needs(self, part: str) -> bool:
+        """Found by trial, so that a new family has nothing to declare."""
+        if part == "random" and self.observation.bounded:
+            return True
+        parts, own = self.results.structure.coordinates.parts, self.results.point.own
+        designs = {
+            name: np.full((len(parts[name]), 1), np.nan if name == part else 0.0)
+            for name in self.observation.scale_names
+        }
+        scores, centre = Scores(np.zeros(1), np.ones(1), designs), np.array([0.3])
+        moved = self(own, scores, centre, float(part == "random"))
+        return not np.array_equal(self(own, scores, centre, 0.0), moved)
+
+    def limits(self, trials: FloatArray | None) -> tuple[float, Spread] | None:
+        observation = self.observation
+        if trials is not None:
+            return 0.0, trials
+        if observation.discrete and observation.levels is not None:
+            return observation.levels[0], observation.levels[-1]
+        return observation.score_range if observation.bounded else None
+
+
+class Latent(Quantity):
+    """The linear predictor."""
+
+    is_of_score = False
+
+    @property
+    def name(self) -> str:
+        return f"latent level of {self.response}"
+
+    def __call__(
+        self, own: FloatArray, scores: Scores, centre: FloatArray, spread: Spread
+    ) -> FloatArray:
+        return centre[None]
+
+    def needs(self, part: str) -> bool:
+        return False
+
+    def reported(self, value: FloatArray, theta: FloatArray) -> FloatArray:
+        shift, scale = self.results.parameters.latent_map(Jet.variables(theta))
+        return (value + shift.value) / scale.value
+
+    def reported_jacobian(self, value: FloatArray, jacobian: FloatArray) -> FloatArray:
+        shift, scale = self.results.parameters.latent_map(self.results.theta)
+        by_shift, by_scale = (part.jacobian.reshape(-1, 1, 1) for part in (shift, scale))
+        reported = (value + shift.value) / scale.value
+        return (jacobian + by_shift - by_scale * reported) / scale.value
+
+
+class Probabilities(Quantity):
+    """The probability of each score."""
+
+    def __init__(self, results: ResultsBase) -> None:
+        super().__init__(results)
+        if self.observation.levels is None:
+            raise ValueError(
+                f'which="prob" needs whole-number scores that span at most {MAX_WHOLE_LEVELS:,} '
+                f'points, which {self.response!r} is not. Use which="mean", or simulate().'
+            )
+        self._label(self.observation.levels)
+
+    def _label(self, levels: FloatArray) -> None:
+        labels, scores = self.results.structure.design.response_levels, levels.astype(np.int64)
+        names = scores if labels is None else [labels[score] for score in scores]
+        self.columns = pd.Index(names, name=self.response)
+
+    @property
+    def name(self) -> str:
+        return f"probability of {self.response}"
+
+    def __call__(
+        self, own: FloatArray, scores: Scores, centre: FloatArray, spread: Spread
+    ) -> FloatArray:
+        return np.maximum(self.observation.probabilities(own, scores, centre, spread), 0.0)
+
+    def allow_for(self, trials: FloatArray) -> None:
+        most = trials.max(initial=0)
+        if most >= MAX_WHOLE_LEVELS:
+            raise ValueError(
+                f'which="prob" gives a column a score, for at most {MAX_WHOLE_LEVELS:,} scores; '
+                f'{self.response} has a row with {most:g} items. Use which="mean".'
+            )
+        if most >= self.width:
+            self.observation = copy.copy(self.observation)
+            self.observation.levels = np.arange(most + 1)
+            self._label(self.observation.levels)
+
+    def limits(self, trials: FloatArray | None) -> tuple[float, Spread]:
+        return 0.0, 1.0
+
+
+def quantity_of(results: ResultsBase, which: str) -> Quantity:
+    """The quantity that ``which=`` names."""
+    kinds: dict[str, type[Mean | Latent | Probabilities]] = {
+        "mean": Mean,
+        "latent": Latent,
+        "prob": Probabilities,
+    }
+    if not isinstance(which, str) or which not in kinds:
+        raise ValueError(f'which must be "mean", "latent" or "prob"; got {which!r}.')
+    return kinds[which](results)

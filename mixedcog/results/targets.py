@@ -1,0 +1,181 @@
+"""The rows that a prediction is for: read, checked and put in working coordinates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.tools.sm_exceptions import ValueWarning
+
+from mixedcog._typing import FloatArray, IntArray
+from mixedcog._warn import warn
+from mixedcog.engine.panel import Panel
+from mixedcog.formula import Design, Rows
+from mixedcog.models.structure import Structure
+from mixedcog.results.quantities import Quantity
+
+LEVELS = ("population", "typical", "subject")
+# How far beyond a variable's fitted range, in lengths of that range, goes without a warning.
+_NEARBY = 0.25
+# The most numbers in one array while a chunk of rows is worked on.
+_CHUNK_CELLS = 60_000
+
+
+def component_number(structure: Structure, component: str | int | None) -> int | None:
+    """The position of a component given by its label or its number from 1."""
+    if component is None:
+        return None
+    mixing = structure.mixing
+    if mixing.varying_part is None:
+        raise ValueError(
+            "component= needs a fit with MassPoints or LatentClasses; this one has "
+            f"{mixing.label} random effects."
+        )
+    names = mixing.component_names
+    if isinstance(component, str) and component in names:
+        return names.index(component)
+    if isinstance(component, Integral) and 1 <= int(component) <= len(names):
+        return int(component) - 1
+    raise ValueError(
+        f"component must be one of {', '.join(names)}, or a number from 1 to {len(names)}; "
+        f"got {component!r}."
+    )
+
+
+def needed_parts(quantity: Quantity, level: str, component: int | None) -> list[str]:
+    """The parts of the design that a prediction depends on, and any that cost no more columns."""
+    structure = quantity.results.structure
+    design, mixing = structure.design, structure.mixing
+    mixes = mixing.n_components > 1 and component is None and level != "subject"
+    parts = ["fixed", *filter(None, [mixing.varying_part])]
+    if mixes and "membership" in design.parts:
+        parts.append("membership")
+    known = {name for part in parts for name in design.part_variables(part)}
+
+    def is_needed(part: str) -> bool:
+        if known.issuperset(design.part_variables(part)):
+            return True
+        if part == "random" and level != "population":
+            return mixes or level == "subject"
+        return quantity.needs(part)
+
+    optional = [*["random"] * bool(structure.random_names), *structure.observation.scale_names]
+    return parts + list(filter(is_needed, optional))
+
+
+def counts_items(structure: Structure) -> bool:
+    """Whether each row has its own number of items, from ``cbind``."""
+    return structure.observation.needs_range and structure.observation.score_range is None
+
+
+def _trials(design: Design, data: Any) -> FloatArray:
+    trials = design.trials(data)
+    if trials is None:
+        raise ValueError(
+            f"The number of items comes from the total of {design.response_name}, so the new "
+            f"data needs the columns that give it ({', '.join(design.response_columns)}). "
+            'Only their total is read. which="latent" needs none of them.'
+        )
+    if (impossible := trials[(trials < 0) | (trials % 1 > 0)]).size:
+        raise ValueError(
+            f"The total of {design.response_name} must be a whole number of items, 0 or more; "
+            f"got {impossible[0]:g}. Recode missing-value codes as NaN."
+        )
+    return trials
+
+
+def warn_outside(design: Design, *frames: pd.DataFrame) -> None:
+    """One warning for all covariates that lie well outside the values in the fit."""
+    outside = []
+    for name, variable in design.variables.items():
+        columns = [frame[name].to_numpy() for frame in frames if name in frame and len(frame)]
+        if variable.levels is not None or not columns:
+            continue
+        low, high = min(c.min() for c in columns), max(c.max() for c in columns)
+        margin = _NEARBY * (variable.max - variable.min)
+        if low < variable.min - margin or high > variable.max + margin:
+            asked = f"{low:.4g}" if low == high else f"{low:.4g} to {high:.4g}"
+            outside.append(f"{name} = {asked} (fitted {variable.min:.4g} to {variable.max:.4g})")
+    if outside:
+        warn(
+            f"Predicting well outside the fitted range: {'; '.join(outside)}. The data say "
+            "little about these values; check their units.",
+            ValueWarning,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """Complete rows to predict.
+
+    Attributes
+    ----------
+    source : Rows
+        What they were read from.
+    panel : Panel
+        The rows, each as its own subject.
+    subject : ndarray
+        Each one's position in ``source.ids``.
+    slots : ndarray
+        Where each belongs in the answer.
+    index : Index
+        The answer's labels.
+    """
+
+    source: Rows
+    panel: Panel
+    subject: IntArray
+    slots: IntArray
+    index: pd.Index[Any]
+
+    @classmethod
+    def fitted(cls, rows: Rows, panel: Panel) -> Targets:
+        """The rows of a fit. The answer has those alone, in the order of the data."""
+        order, ones = np.argsort(rows.positions), np.ones(panel.n_rows)
+        slots = np.empty_like(order)
+        slots[order] = np.arange(len(order))
+        membership = panel.spread(panel.membership)
+        by_row = replace(panel, membership=membership, weights=ones, counts=ones.astype(np.intp))
+        return cls(rows, by_row, rows.subject, slots, rows.index.take(rows.positions[order]))
+
+    @classmethod
+    def new(
+        cls,
+        quantity: Quantity,
+        data: Any,
+        parts: list[str],
+        groups: bool = False,
+        trials: FloatArray | None = None,
+    ) -> Targets:
+        """New data. The answer has all its rows. ``trials`` replaces the data's own."""
+        structure = quantity.results.structure
+        rows = structure.design.rows(data, groups=groups, parts=parts)
+        if quantity.is_of_score and counts_items(structure):
+            trials = _trials(structure.design, data) if trials is None else trials
+            rows = replace(rows, trials=trials[rows.positions])
+        singly = replace(rows, subject=np.arange(len(rows.subject)))
+        targets = cls(rows, structure.panel(singly), rows.subject, rows.positions, rows.index)
+        if rows.trials is not None:
+            targets = targets.take(np.flatnonzero(~np.isnan(rows.trials)))
+            quantity.allow_for(np.nan_to_num(rows.trials))
+        return targets
+
+    def take(self, kept: IntArray) -> Targets:
+        """Some of the rows; the answer keeps its length."""
+        panel = self.panel.take(kept)
+        return Targets(self.source, panel, self.subject[kept], self.slots[kept], self.index)
+
+    def scatter(self, values: FloatArray) -> FloatArray:
+        """Values by row, (width, rows), in the order of the answer, with NaN in the gaps."""
+        answer = np.full((len(values), len(self.index)), np.nan)
+        answer[:, self.slots] = values
+        return answer
+
+
+def chunks(n_rows: int, cells: int) -> list[slice]:
+    """Runs of rows that stay in the cache, when each row takes up ``cells`` numbers."""
+    size = max(_CHUNK_CELLS // cells, 8)
+    return [slice(first, min(first + size, n_rows)) for first in range(0, n_rows, size)]
