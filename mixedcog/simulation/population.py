@@ -1,0 +1,233 @@
+"""The truth of a simulation: a cohort, and a model of its scores with known parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from mixedcog._typing import FloatArray
+from mixedcog.formula import Design, parse
+from mixedcog.formula.errors import listing
+from mixedcog.models.base import MixedModel
+from mixedcog.models.draws import draw_scores
+from mixedcog.models.gamlss import MixedGAMLSS
+from mixedcog.models.latent_process import LatentProcessModel
+from mixedcog.observation.outcome import MAX_WHOLE_LEVELS, checked_range
+from mixedcog.parallel import Seed, check_count, generator
+from mixedcog.results.base import ResultsBase
+from mixedcog.simulation.cohorts import Cohort, VisitTable
+
+# Stated parameters take their coding (factor levels, centres, knots) from this many subjects.
+_TEMPLATE_SUBJECTS = 2000
+
+Params = Mapping[str, float] | pd.Series
+
+
+def model_class(options: Mapping[str, Any]) -> type[MixedGAMLSS] | type[LatentProcessModel]:
+    """The class whose ``from_formula`` takes these keywords."""
+    return MixedGAMLSS if "family" in options else LatentProcessModel
+
+
+def _visits(cohort: Cohort, n_subjects: int, rng: Seed, group: str | None) -> pd.DataFrame:
+    """A table of our own from the cohort, with the subjects under the model's name for them."""
+    visits = cohort(n_subjects, generator(rng)) if callable(cohort) else None
+    if not isinstance(visits, pd.DataFrame):
+        raise TypeError(
+            "cohort must be a function of (n_subjects, rng) that returns a DataFrame of visits, "
+            'such as AgeingCohort(). For a table that you have, use VisitTable(data, "id").'
+        )
+    if group is not None and group not in visits and "id" in visits:
+        visits = visits.rename(columns={"id": group})
+    return visits.reset_index(drop=True)
+
+
+def _score_columns(formula: str) -> list[str]:
+    """The column of the score and, if ``cbind`` has one, the column of the failures."""
+    parsed = parse(formula)
+    outcomes = [parsed.response] if parsed.total else parsed.outcomes
+    if not all([name.role for name in outcome.names] == ["bare"] for outcome in outcomes):
+        raise ValueError(
+            f"Scores cannot be simulated for the expression {parsed.response_name}. Store it as "
+            "a column of the data, and put that column on the left of the formula."
+        )
+    return [outcome.names[0].text for outcome in outcomes]
+
+
+class Population:
+    """A cohort whose scores follow a known model. Build one with `from_fit` or `from_params`.
+
+    Attributes
+    ----------
+    model : MixedModel
+        The true model, without data.
+    cohort : callable
+        Gives the visits and covariates of ``(n_subjects, rng)``.
+    """
+
+    def __init__(self, model: MixedModel, params: Params, cohort: Cohort) -> None:
+        # Every simulated subject counts once, whatever the weights of the fit.
+        design = replace(model.structure.design, weights=None, freq_weights=None)
+        self.model = type(model)(replace(model.structure, design=design))
+        self.cohort, self._columns = cohort, _score_columns(design.formula)
+        names, stated = self.model.parameters.names, dict(params)
+        unknown, absent = set(stated) - set(names), set(names) - set(stated)
+        if unknown or absent:
+            fault = "The model has no parameter" if unknown else "params lacks"
+            raise ValueError(
+                f"{fault} {listing(sorted(map(str, unknown or absent)))}. The model's parameters "
+                f"are {listing(names, 60)}."
+            )
+        self._params = pd.Series([stated[name] for name in names], names, dtype=float)
+        self._point = self.model.point_of(self._params)
+        self.sample(2, 0)  # A cohort that does not suit the formula fails here, and not later.
+
+    @classmethod
+    def from_fit(
+        cls, results: ResultsBase, cohort: Cohort | None = None, *, params: Params | None = None
+    ) -> Self:
+        """Take a fitted model as the truth.
+
+        Parameters
+        ----------
+        results : MixedResults
+        cohort : callable, optional
+            Such as `AgeingCohort`, with a column for each covariate of the formula; its
+            ``id`` takes the name of the formula's group. By default, the fitted subjects'
+            visits and covariates, resampled.
+        params : dict, optional
+            Values that replace the estimates, by their names in ``results.params``.
+            ``{"age:educ": 0}`` makes that null hypothesis true.
+        """
+        if not isinstance(results, ResultsBase):
+            raise TypeError(
+                f"from_fit takes the results of fit(); got {type(results).__name__}. To state the "
+                "parameters yourself, use Population.from_params."
+            )
+        model = results.model
+        if cohort is None:
+            if not model.has_data:
+                raise ValueError(
+                    "remove_data() took out the fitted visits. Pass a cohort, such as "
+                    'AgeingCohort() or VisitTable(data, "id").'
+                )
+            design = model.structure.design
+            weights = design.weights or design.freq_weights
+            cohort = VisitTable(model.rows.frame, design.group, weights=weights)
+        return cls(model, {**results.params, **dict({} if params is None else params)}, cohort)
+
+    @classmethod
+    def from_params(
+        cls,
+        formula: str,
+        params: Params,
+        cohort: Cohort,
+        *,
+        cuts: Sequence[float] | FloatArray | None = None,
+        **options: Any,
+    ) -> Self:
+        """State the truth.
+
+        Parameters
+        ----------
+        formula : str
+            Its score need not be in the cohort's table.
+        params : dict
+            Every parameter, named as in a fit's ``params``. An error lists those that
+            are lacking.
+        cohort : callable
+            Such as `AgeingCohort`.
+        cuts : sequence of float, optional
+            The threshold link's cuts, in place of naming each. The scores then run from 0,
+            unless ``score_range`` says otherwise.
+        **options
+            As for `LatentProcessModel.from_formula` or, if there is a ``family``,
+            `MixedGAMLSS.from_formula`: ``link``, ``score_range``, ``mixing`` and so on. A
+            spline link's knots are equally spaced unless they are listed.
+
+        Examples
+        --------
+        >>> from mixedcog.simulation import WaveCohort
+        >>> params = {"t": -0.2, "x": 0.5, "var(Intercept)": 1.0}
+        >>> population = Population.from_params(
+        ...     "y ~ t + x + (1|id)", params, WaveCohort(), cuts=[-3, -2, -1]
+        ... )
+        >>> population.sample(100, rng=0).shape
+        (700, 6)
+        """
+        parsed = parse(formula)
+        template = _visits(cohort, _TEMPLATE_SUBJECTS, 0, parsed.group or options.get("groups"))
+        if cuts is not None:
+            options.setdefault("score_range", (0, len(cuts)))
+        score, *failures = _score_columns(formula)
+        if not failures:
+            span = checked_range(options.get("score_range"))
+            template[score] = np.resize(_every_score(*span or (0, 1)), len(template))
+        options["eval_env"] = options.get("eval_env", 0) + 1
+        model = model_class(options).from_formula(formula, template, **options)
+        named = dict(params)
+        if cuts is not None:
+            named |= _named_cuts(model, cuts)
+        return cls(model, named, cohort)
+
+    @property
+    def params(self) -> pd.Series[float]:
+        """The true parameters."""
+        return self._params.copy()
+
+    def with_params(self, params: Params) -> Self:
+        """The same population with some parameters changed."""
+        return type(self)(self.model, {**self._params, **dict(params)}, self.cohort)
+
+    def sample(self, n_subjects: int, rng: Seed = None) -> pd.DataFrame:
+        """The visits of new subjects, with scores. A row that lacks a covariate has none."""
+        structure, rng = self.model.structure, generator(rng)
+        design = structure.design
+        visits = _visits(self.cohort, check_count("n_subjects", n_subjects), rng, design.group)
+        totals = design.trials(visits)
+        rows = design.rows(visits if totals is None else visits[~np.isnan(totals)], groups=True)
+        where = rows.index.to_numpy()[rows.positions]
+        rows.trials = None if totals is None else totals[where]
+        scores = np.full(len(visits), np.nan)
+        if len(where):
+            scores[where] = draw_scores(structure, self._point, structure.panel(rows), rng)
+        score, *failures = self._columns
+        visits[score] = _as_column(design, scores)
+        if failures and totals is not None:
+            visits[failures[0]] = _as_column(design, totals - scores)
+        return visits
+
+    def __repr__(self) -> str:
+        return f"<Population from {repr(self.model)[1:-1]}, in {self.cohort!r}>"
+
+
+def _every_score(low: float, high: float) -> FloatArray:
+    """Stand-in scores, from which a link or family learns what the scores can be."""
+    if float(low).is_integer() and float(high).is_integer() and high - low < MAX_WHOLE_LEVELS:
+        return np.arange(low, high + 1, dtype=float)
+    return np.linspace(low, high, 101)
+
+
+def _named_cuts(model: MixedModel, cuts: Sequence[float] | FloatArray) -> dict[str, float]:
+    observation = model.structure.observation
+    if not (observation.is_link and observation.discrete):
+        raise ValueError(f"The {observation.label} has no cuts. Give its parameters in params.")
+    names = [model.parameters.names[k] for k in model.parameters.where("link")]
+    if len(names) != len(cuts):
+        raise ValueError(
+            f"score_range has {len(names) + 1} scores, which need {len(names)} cuts; got "
+            f"{len(cuts)}."
+        )
+    return dict(zip(names, cuts, strict=True))
+
+
+def _as_column(design: Design, scores: FloatArray) -> Any:
+    """Scores as a user would hold them: labels, whole numbers or floats."""
+    if design.response_levels is not None:
+        codes = np.nan_to_num(scores, nan=-1).astype(np.intp)
+        return pd.Categorical.from_codes(codes, pd.Index(design.response_levels), ordered=True)
+    is_whole = (scores == np.rint(scores)).all() and np.abs(scores).max(initial=0) < 2**53
+    return scores.astype(np.int64) if is_whole else scores

@@ -1,0 +1,159 @@
+"""One sample of a study: draw it, fit each model, and keep what the study reports."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mixedcog.formula.errors import listing
+from mixedcog.models.base import MixedModel
+from mixedcog.results.base import ResultsBase
+from mixedcog.simulation.population import Population, model_class
+
+Analysis = Mapping[str, Any] | Callable[[pd.DataFrame], MixedModel | ResultsBase] | None
+Terms = str | Sequence[str] | Mapping[str, float] | None
+
+# Large enough that a model which cannot be built is a mistake, and not bad luck.
+_PILOT_SUBJECTS = 1000
+
+
+class Target(NamedTuple):
+    """A parameter of one model, its kind, and its true value: NaN if that is unknown."""
+
+    model: str
+    term: str
+    kind: str
+    truth: float
+
+
+class Outcome(NamedTuple):
+    """For each target in one sample: its estimate and standard error, or why there are none."""
+
+    n_subjects: int
+    sample: int
+    estimates: list[float]
+    errors: list[float]
+    failures: list[str]
+    cpu_seconds: float
+
+
+def _build(
+    analysis: Analysis, data: pd.DataFrame, population: Population
+) -> MixedModel | ResultsBase:
+    design, observation = population.model.structure.design, population.model.structure.observation
+    if analysis is None:
+        return population.model.with_rows(design.rows(data, response=True, groups=True))
+    if isinstance(analysis, Mapping):
+        options = {"formula": design.formula, "groups": design.group, **analysis}
+        if observation.bounded:
+            options.setdefault("score_range", observation.score_range)
+        if "family" not in options:
+            options.setdefault("latent_scale", population.model.structure.latent_scale)
+        return model_class(options).from_formula(data=data, **options)
+    built = analysis(data.copy()) if callable(analysis) else analysis
+    if not callable(analysis) or not isinstance(built, MixedModel | ResultsBase):
+        raise TypeError(
+            'Each model must be a dict of options, such as {"link": "linear"}, None for the true '
+            "model, or a function of the data that returns a mixedcog model or its results; got "
+            f"{type(built).__name__}."
+        )
+    return built
+
+
+def _scale(model: MixedModel) -> tuple[Any, ...]:
+    structure = model.structure
+    return (
+        structure.observation.coefficient_scale,
+        structure.observation.is_logit,
+        structure.latent_scale,
+    )
+
+
+def _true_value(population: Population, model: MixedModel, term: str) -> float:
+    """No effect is 0 on every scale. Any other value holds only on the population's own."""
+    value = float(population.params.get(term, np.nan))
+    return value if value == 0 or _scale(model) == _scale(population.model) else np.nan
+
+
+def find_targets(
+    population: Population, models: Mapping[str, Analysis], terms: Terms
+) -> list[Target]:
+    """Build each model once, so that mistakes show at once, and list what will be recorded."""
+    pilot = population.sample(_PILOT_SUBJECTS, 0)
+    stated = dict(terms) if isinstance(terms, Mapping) else {}
+    wanted = None if terms is None else [terms] if isinstance(terms, str) else list(terms)
+    targets: list[Target] = []
+    for name, analysis in models.items():
+        try:
+            built = _build(analysis, pilot, population)
+        except (TypeError, ValueError) as error:
+            error.add_note(f"This arose in building the model {name!r}.")
+            raise
+        model = built.model if isinstance(built, ResultsBase) else built
+        kinds = {item.name: item.kind for item in model.parameters.items}
+        fixed = [term for term in model.structure.common_names if term != "Intercept"]
+        present = [
+            term for term in dict.fromkeys(fixed if wanted is None else wanted) if term in kinds
+        ]
+        nowhere = name == list(models)[-1] and set(wanted or ()) - {
+            *present,
+            *(target.term for target in targets),
+        }
+        if nowhere or not present:
+            lacking = listing(sorted(map(str, nowhere or wanted or ()))) or "to study"
+            raise ValueError(
+                f"The model {name!r} has no term {lacking}. Choose terms from its parameters: "
+                f"{listing(list(kinds), 20)}."
+            )
+        targets += [
+            Target(name, x, kinds[x], float(stated.get(x, _true_value(population, model, x))))
+            for x in present
+        ]
+    return targets
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """All that a worker needs to run any sample of a study."""
+
+    population: Population
+    models: Mapping[str, Analysis]
+    targets: Sequence[Target]
+    entropy: Sequence[int]
+
+    def data(self, n_subjects: int, sample: int) -> pd.DataFrame:
+        """A sample, which depends on nothing but the study's seed, its size and its number."""
+        seed = np.random.SeedSequence(self.entropy, spawn_key=(n_subjects, sample))
+        return self.population.sample(n_subjects, seed)
+
+    def __call__(self, task: tuple[int, int]) -> Outcome:
+        start, data = time.process_time(), self.data(*task)
+        fits = {name: self._fit(analysis, data) for name, analysis in self.models.items()}
+        found = [_read(fits[target.model], target.term) for target in self.targets]
+        estimates, errors, failures = map(list, zip(*found, strict=True))
+        return Outcome(*task, estimates, errors, failures, time.process_time() - start)
+
+    def _fit(self, analysis: Analysis, data: pd.DataFrame) -> ResultsBase | str:
+        """The fit, or why there is none."""
+        try:
+            built = _build(analysis, data, self.population)
+            results = built if isinstance(built, ResultsBase) else built.fit_quietly()
+        except (ValueError, ArithmeticError) as error:
+            return str(error) or type(error).__name__
+        return results if results.converged else "The fit did not converge."
+
+
+def _read(fit: ResultsBase | str, term: str) -> tuple[float, float, str]:
+    if isinstance(fit, str):
+        return np.nan, np.nan, fit
+    if term not in fit.parameters.names:
+        return np.nan, np.nan, "The sample lacks the level or score that this parameter needs."
+    estimate, error = float(fit.params[term]), float(fit.bse[term])
+    if not error > 0:
+        return estimate, np.nan, "No standard error: the estimate is unbounded or at a boundary."
+    return estimate, error, ""
