@@ -7,6 +7,19 @@ import numpy as np
 from mixedcog._typing import FloatArray
 
 _MAX_STEPS = 100
+_MAX_DOUBLINGS = 10
+
+
+def widen(
+    function: Callable[[FloatArray], FloatArray], low: FloatArray, high: FloatArray, step: float
+) -> tuple[FloatArray, FloatArray]:
+    """Move bounds apart, by steps that double, until an increasing function's roots lie within."""
+    for distance in step * 2.0 ** np.arange(_MAX_DOUBLINGS):
+        is_below, is_above = function(low) > 0, function(high) < 0
+        if not (is_below | is_above).any():
+            break
+        low, high = low - distance * is_below, high + distance * is_above
+    return low, high
 
 
 def increasing_root(

@@ -21,7 +21,9 @@ _NODES, _WEIGHTS = hermegauss(12)
 _STEP = 0.02
 
 
-def find_subjects(wanted: pd.Index[Any], known: pd.Index[Any], group: str | None, source: str) -> IntArray:
+def find_subjects(
+    wanted: pd.Index[Any], known: pd.Index[Any], group: str | None, source: str
+) -> IntArray:
     """The position of each id among those whose scores are known."""
     found = known.get_indexer(wanted)
     if (found < 0).any():
