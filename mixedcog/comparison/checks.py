@@ -19,26 +19,6 @@ from mixedcog.results.results import MixedResults
 Pairing = tuple[IntArray, IntArray]
 
 
-def named(fits: Any) -> dict[Any, MixedResults]:
-    """Fits by name. Those given in a list are numbered."""
-    if isinstance(fits, list | tuple):
-        fits = {f"model {number}": fit for number, fit in enumerate(fits, start=1)}
-    if not isinstance(fits, Mapping):
-        raise TypeError(
-            'Pass the fits in a dict, such as {"linear": first, "threshold": second}; got '
-            f"{type(fits).__name__}."
-        )
-    if not fits:
-        raise ValueError("No fit was given. Pass at least one.")
-    for name, fit in fits.items():
-        if not isinstance(fit, MixedResults):
-            remedy = "Call its fit() first." if isinstance(fit, MixedModel) else ""
-            raise TypeError(
-                f"{name!r} is a {type(fit).__name__}, not the results of a mixedcog model. {remedy}"
-            )
-    return dict(fits)
-
-
 def refuse_sampling_weights(model: MixedModel, name: object) -> None:
     """Raise if the model's likelihood is only a pseudo-likelihood."""
     if column := model.structure.design.weights:

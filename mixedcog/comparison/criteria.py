@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mixedcog.comparison.checks import check_comparable, named
+from mixedcog.comparison.checks import check_comparable
+from mixedcog.plotting.named import named
 from mixedcog.results.results import MixedResults
 
 #: How a summary heads and formats the columns of a table of fits.
 _DISPLAY = {
-    "iterations": ("Iterations", "{:d}"),
-    "n_params": ("Parameters", "{:d}"),
+    "iterations": ("Iter.", "{:d}"),
+    "n_params": ("Params", "{:d}"),
     "deviance": ("Deviance", "{:.1f}"),
     "aic": ("AIC", "{:.1f}"),
     "bic": ("BIC", "{:.1f}"),

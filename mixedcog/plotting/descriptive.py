@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from mixedcog._typing import FloatArray
+from mixedcog._typing import FloatArray, IntArray
 from mixedcog.describe import observed_rows
+from mixedcog.observation.outcome import Outcome, checked_range
+from mixedcog.observation.scores import distinct_values
 from mixedcog.plotting import style
 
 if TYPE_CHECKING:
@@ -112,13 +114,22 @@ def _draw_subjects(
     ax.scatter(points[:, 0], points[:, 1], s=sizes, color=colour, alpha=opacity, linewidths=0)
 
 
+def time_bins(time: FloatArray, weights: FloatArray | None = None) -> IntArray:
+    """Each visit's bin: its time if there are few times, or else one of equal numbers of visits."""
+    values, codes = distinct_values(time)
+    if len(values) <= _MAX_MEAN_POINTS:
+        return codes
+    visits = np.bincount(codes, weights)
+    n_bins = np.clip(visits.sum() // _MIN_VISITS_PER_MEAN, 2, _MAX_MEAN_POINTS)
+    middle = (visits.cumsum() - visits / 2) / (visits.sum() or 1)
+    bins: IntArray = np.minimum(middle * n_bins, n_bins - 1).astype(np.intp)[codes]
+    return bins
+
+
 def _draw_mean(ax: Axes, time: pd.Series, score: pd.Series, index: int) -> Artist:
     from matplotlib.patheffects import withStroke
 
-    bins = time.to_numpy()
-    if time.nunique() > _MAX_MEAN_POINTS:
-        n_bins = np.clip(len(time) // _MIN_VISITS_PER_MEAN, 2, _MAX_MEAN_POINTS)
-        bins = np.searchsorted(np.quantile(bins, np.arange(1, n_bins) / n_bins), bins)
+    bins = time_bins(time.to_numpy())
     mean_time, mean_score = time.groupby(bins).mean(), score.groupby(bins).mean()
     (line,) = ax.plot(
         mean_time,
@@ -189,33 +200,15 @@ def plot_scores(
 
 
 def _bin_edges(score: pd.Series, score_range: ScoreRange | None) -> FloatArray:
-    lo, hi = (score.min(), score.max()) if score_range is None else _span(score, score_range)
+    score_range = checked_range(score_range)
+    Outcome(str(score.name), score.to_numpy(), score_range=score_range).check_range()
+    lo, hi = score_range or (score.min(), score.max())
     if not _whole(score):
         return np.histogram_bin_edges(score, _BINS, (lo, hi))
     # Bins of a whole width hold equally many possible scores; others would draw false spikes.
     lo, hi = np.floor(lo), np.ceil(hi)
     width = 1 if hi - lo < _MAX_BARS else np.ceil((hi - lo + 1) / _BINS)
     return np.arange(lo - 0.5, hi + width, width, dtype=np.float64)
-
-
-def _span(score: pd.Series, score_range: ScoreRange) -> ScoreRange:
-    """The declared range, once it is known to hold every score."""
-    try:
-        lo, hi = map(float, score_range)
-    except (TypeError, ValueError):
-        lo = hi = np.nan
-    if not -np.inf < lo < hi < np.inf:
-        raise ValueError(
-            f"score_range must be the lowest and highest possible scores, such as (0, 30); "
-            f"got {score_range!r}."
-        )
-    if len(outside := score[~score.between(lo, hi)]):
-        raise ValueError(
-            f"{score.name!r} must lie between {lo:g} and {hi:g}; found {len(outside):,} outside "
-            f"that range, first {outside.iloc[0]:g}. Recode missing-value codes as NaN, "
-            "or correct score_range."
-        )
-    return lo, hi
 
 
 def _draw_histograms(ax: Axes, samples: Sequence[pd.Series], edges: FloatArray) -> list[Artist]:
@@ -247,11 +240,7 @@ def _split(rows: pd.DataFrame, by: str | None) -> dict[object, pd.DataFrame]:
     """The rows of each level of ``by``, in the levels' order."""
     if by is None:
         return {None: rows}
-    if (n_levels := rows[by].nunique()) > style.N_SERIES_STYLES:
-        raise ValueError(
-            f"{by!r} has {n_levels:,} levels, but a figure can tell at most "
-            f"{style.N_SERIES_STYLES} apart. Group them first, for example with pd.cut."
-        )
+    style.check_levels(by, rows[by].nunique())
     return dict(iter(rows.groupby(by, observed=True)))
 
 

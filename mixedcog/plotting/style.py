@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mixedcog._typing import FloatArray
 from mixedcog.report import escape_latex
 
 if TYPE_CHECKING:
@@ -26,6 +28,8 @@ GREY = "#666666"
 
 _SINGLE_INCHES = (5.6, 3.8)
 _PANEL_INCHES = (3.5, 2.8)
+_LEGEND_INCHES = 1.4
+_CAPTION_CHARACTERS = 48
 _MAX_ENTRIES_INSIDE = 4
 _MAX_LEGEND_ROWS = 14
 
@@ -37,7 +41,7 @@ def figure_and_axes(ax: Axes | None = None) -> tuple[Figure, Axes]:
 
 
 def figure_and_panels(
-    n_panels: int, ax: Axes | Sequence[Axes] | None = None
+    n_panels: int, ax: Axes | Sequence[Axes] | None = None, legend_entries: int = 0
 ) -> tuple[Figure, list[Axes]]:
     """Axes for each panel of a figure, and that figure.
 
@@ -47,6 +51,8 @@ def figure_and_panels(
         Number of panels.
     ax : Axes, or sequence or array of Axes, optional
         The user's axes, one a panel. By default a new figure holds a grid of them.
+    legend_entries : int
+        The length of the legend. A new figure is widened for one that goes beside the axes.
 
     Returns
     -------
@@ -56,7 +62,9 @@ def figure_and_panels(
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    panels = _new_panels(n_panels) if ax is None else list(np.array(ax, dtype=object).flat)
+    if ax is None:
+        ax = _new_panels(n_panels, legend_entries)
+    panels = list(np.array(ax, dtype=object).flat)
     for panel in panels:
         if not isinstance(panel, Axes):
             raise TypeError(
@@ -73,13 +81,15 @@ def figure_and_panels(
     return figure, panels
 
 
-def _new_panels(n_panels: int) -> list[Axes]:
+def _new_panels(n_panels: int, legend_entries: int) -> list[Axes]:
     import matplotlib.pyplot as plt
 
     n_columns = n_panels if n_panels <= 3 else math.ceil(math.sqrt(n_panels))
     n_rows = math.ceil(n_panels / n_columns)
     width, height = _SINGLE_INCHES if n_panels == 1 else _PANEL_INCHES
-    figure = plt.figure(figsize=(n_columns * width, n_rows * height), layout="constrained")
+    beside = math.ceil(legend_entries / _MAX_LEGEND_ROWS) * (legend_entries > _MAX_ENTRIES_INSIDE)
+    size = n_columns * width + beside * _LEGEND_INCHES, n_rows * height
+    figure = plt.figure(figsize=size, layout="constrained")
     panels = [figure.add_subplot(n_rows, n_columns, i + 1) for i in range(n_panels)]
     for panel in panels:
         panel.spines[["top", "right"]].set_visible(False)
@@ -94,6 +104,31 @@ def series_colour(index: int) -> str:
 def series_style(index: int) -> dict[str, Any]:
     """The ``color`` and ``linestyle`` of a series, as keywords for ``Axes.plot``."""
     return {"color": series_colour(index), "linestyle": LINE_STYLES[index % len(LINE_STYLES)]}
+
+
+def check_levels(name: str, n_levels: int) -> None:
+    """Raise unless each level of a column can have a style of its own."""
+    if n_levels > N_SERIES_STYLES:
+        raise ValueError(
+            f"{name!r} has {n_levels:,} levels, but a figure can tell at most "
+            f"{N_SERIES_STYLES} apart. Group them first, for example with pd.cut."
+        )
+
+
+def dodge(index: int, count: int) -> float:
+    """How far to move a series sideways, so that bars at the same category do not overlap."""
+    return (index - (count - 1) / 2) * min(0.06, 0.5 / count)
+
+
+def span_y(ax: Axes, values: FloatArray) -> None:
+    """Make the vertical axis span these values, whatever else is drawn."""
+    if margin := 0.05 * float(np.ptp(values)):
+        ax.set_ylim(values.min() - margin, values.max() + margin)
+
+
+def wrapped(caption: str) -> str:
+    """A caption on lines that fit above a panel."""
+    return textwrap.fill(caption, _CAPTION_CHARACTERS, break_long_words=False)
 
 
 def literal(text: object) -> str:

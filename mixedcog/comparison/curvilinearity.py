@@ -1,0 +1,282 @@
+"""Whether the linear mixed model misleads on a score, and about what."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
+
+from mixedcog._warn import warn
+from mixedcog.comparison.checks import refuse_sampling_weights
+from mixedcog.comparison.criteria import criteria, displayed
+from mixedcog.comparison.summarised import Summarised
+from mixedcog.models.base import outcome_of
+from mixedcog.models.latent_process import LatentProcessModel
+from mixedcog.observation.threshold import MAX_LEVELS
+from mixedcog.plotting.links import plot_links
+from mixedcog.report import Report, Table, format_number, format_pvalue
+from mixedcog.results.base import normal_quantile
+from mixedcog.results.results import MixedResults
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_LINEAR = "linear"
+# On linear data, a curved link gains this much AIC about once in 1,000 times, or less.
+_DECISIVE_AIC = 10.0
+_FEW_LEVELS = 6
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CurvilinearityCheck(Summarised):
+    """One model under the linear link and under curved ones.
+
+    Attributes
+    ----------
+    fits : dict of str to MixedResults
+        By link: ``"linear"``, and ``"beta"`` and ``"threshold"`` where they suit the score.
+    table : DataFrame
+        The fit of each link, as from ``compare``.
+    effects : DataFrame
+        One row a fixed effect; the columns are each link's ``estimate``, ``se``, ``z`` and
+        ``pvalue``.
+    at : Series
+        For the effects that are taken at the mean of a variable they interact with, where.
+    alpha : float
+        The level of the Wald tests.
+    notes : tuple of str
+        Why a link was left out.
+    """
+
+    fits: dict[str, MixedResults]
+    table: pd.DataFrame
+    effects: pd.DataFrame
+    at: pd.Series[Any]
+    alpha: float
+    notes: tuple[str, ...]
+
+    def _by_link(self, column: str) -> pd.DataFrame:
+        return pd.DataFrame({link: self.effects[link, column] for link in self.fits})
+
+    @property
+    def estimates(self) -> pd.DataFrame:
+        """The fixed effects, one column a link."""
+        return self._by_link("estimate")
+
+    @property
+    def pvalues(self) -> pd.DataFrame:
+        """Their Wald p-values."""
+        return self._by_link("pvalue")
+
+    @property
+    def _curved(self) -> list[str]:
+        return [link for link, fit in self.fits.items() if link != _LINEAR and fit.converged]
+
+    @property
+    def best(self) -> str:
+        """The link with the lowest AIC, leaving out a curved one that did not converge."""
+        return str(self.table["aic"][[_LINEAR, *self._curved]].idxmin())
+
+    @property
+    def aic_gain(self) -> float:
+        """How much lower the best link's AIC is than the linear link's."""
+        aic = self.table["aic"]
+        return float(aic[_LINEAR] - aic[self.best])
+
+    @property
+    def curvilinear(self) -> bool:
+        """Whether a curved link is clearly better: by more than 10 points of AIC."""
+        return self.aic_gain > _DECISIVE_AIC
+
+    @property
+    def _conclusions(self) -> pd.DataFrame:
+        """The sign of each significant effect, 0 for the others, and NaN where there is no test."""
+        signs = (self.estimates > 0) * 2 - 1
+        return (signs * (self.pvalues < self.alpha)).where(self.pvalues.notna())
+
+    @property
+    def changed(self) -> list[str]:
+        """The effects on which the linear link and a clearly better one disagree."""
+        difference = (self._conclusions[_LINEAR] - self._conclusions[self.best]).abs()
+        return list(difference.index[difference > 0]) if self.curvilinear else []
+
+    @property
+    def verdict(self) -> str:
+        """The answer, in plain words."""
+        if not (self._curved and self.fits[_LINEAR].converged):
+            return "None: the links cannot be compared, because fits did not converge."
+        gain = f"{self.aic_gain:,.0f} AIC points"
+        if self.best == _LINEAR:
+            return "The linear mixed model is adequate: no curved link fits better."
+        if not self.curvilinear:
+            return (
+                f"The linear mixed model is adequate: the {self.best} link gains only "
+                f"{self.aic_gain:.1f} AIC points, which chance can give."
+            )
+        better = f"the {self.best} link fits better by {gain}"
+        if not self.changed:
+            return (
+                f"The score is curvilinear: {better}. No conclusion changes at the "
+                f"{100 * self.alpha:g}% level, but report the {self.best} fit, whose effect sizes "
+                "and predictions are the more reliable."
+            )
+        changes = " ".join(map(self._change, self.changed))
+        return (
+            f"The linear mixed model misleads here: {better}. {changes} Report the {self.best} fit."
+        )
+
+    def _change(self, name: str) -> str:
+        conclusions = {link: self._conclusions[link][name] for link in self.fits}
+        linear, best = (_p(self.pvalues[link][name]) for link in (_LINEAR, self.best))
+        if not conclusions[_LINEAR]:
+            what = "is missed by the linear link"
+        elif conclusions[self.best]:
+            what = "has the opposite sign under the linear link"
+        elif not any(conclusions[link] for link in self._curved):
+            what = "is a finding of the linear link alone"
+        else:
+            what = "is a finding of the linear link that the best link does not share"
+        return f"{self._label(name)} {what} ({linear}, against {best})."
+
+    def _label(self, name: str) -> str:
+        return f"{name} at {self.at[name]}" if name in self.at else name
+
+    def _effects_tables(self) -> list[Table]:
+        estimates = pd.DataFrame(
+            {
+                link: [
+                    format_number(estimate) + (f" ({format_number(se)})" if np.isfinite(se) else "")
+                    for estimate, se in self.effects[link][["estimate", "se"]].to_numpy()
+                ]
+                for link in self.fits
+            },
+            index=self.effects.index,
+        )
+        pvalues = self.pvalues.map(format_pvalue)
+        if self.changed:
+            pvalues["Conclusion"] = np.where(pvalues.index.isin(self.changed), "changes", "same")
+        units = "In each link's own latent units, not points of the score."
+        if len(self.at):
+            units += " Where 0 is outside a variable's range, effects are taken at its mean."
+        return [
+            Table("Fixed effects (standard errors)", estimates.rename(index=self._label), [units]),
+            Table("Wald p-values", pvalues.rename(index=self._label)),
+        ]
+
+    def summary(self) -> Report:
+        """The verdict, the fit of each link and the effects side by side."""
+        linear = self.fits[_LINEAR]
+        facts = [
+            ("Formula", linear.model.formula),
+            ("Data", f"{linear.nobs:,} rows, {linear.n_groups:,} subjects"),
+            ("Verdict", self.verdict),
+        ]
+        reading = "Lower is better."
+        if self.table.attrs["likelihood"] == "discrete":
+            reading += " All use the discrete likelihood, so that they can be compared."
+        tables = [Table("Fit", displayed(self.table), [reading])]
+        tables += self._effects_tables() if len(self.effects) else []
+        alerts, notes = [], list(self.notes)
+        for link, fit in self.fits.items():
+            for kind, message in fit.findings:
+                if kind != "note":
+                    (alerts if kind == "convergence" else notes).append(f"{link} link: {message}")
+        title = f"Curvilinearity of {linear.structure.design.response_name}"
+        return Report(title, facts, tables, notes, alerts)
+
+    def plot(self, ax: Axes | None = None) -> Figure:
+        """Overlay the fitted links, as ``plot_links`` does."""
+        return plot_links(self.fits, ax=ax)
+
+
+def _p(pvalue: float) -> str:
+    text = format_pvalue(pvalue)
+    return f"p < {text[1:]}" if text.startswith("<") else f"p = {text}"
+
+
+def _curved_links(model: LatentProcessModel) -> tuple[list[str], tuple[str, ...]]:
+    """The links that suit the score, and why any other does not."""
+    structure = model.structure
+    outcome = outcome_of(structure.design, model.rows, structure.observation.score_range)
+    n_levels = len(outcome.values)
+    if not outcome.is_whole or n_levels > MAX_LEVELS:
+        note = f"Thresholds were not fitted: they need at most {MAX_LEVELS} whole-number scores."
+        return ["beta"], (note,)
+    if n_levels <= _FEW_LEVELS:
+        return ["threshold"], (f"The Beta link was not fitted: {n_levels} levels are too few.",)
+    if outcome.score_range is None:
+        return ["threshold"], ("The Beta link was not fitted: it needs score_range.",)
+    return ["beta", "threshold"], ()
+
+
+def _effects(fit: MixedResults, at_means: pd.DataFrame) -> pd.DataFrame:
+    columns = {"estimate": fit.params, "se": fit.bse, "z": fit.tvalues, "pvalue": fit.pvalues}
+    table = pd.DataFrame(columns).loc[fit.fe_params.index]
+    moved = at_means.index.intersection(table.index)
+    table.loc[moved] = at_means.loc[moved, list(columns)].astype(float)
+    return table
+
+
+def check_curvilinearity(
+    formula: str,
+    data: pd.DataFrame,
+    score_range: tuple[float, float] | None = None,
+    *,
+    alpha: float = 0.05,
+    eval_env: int = 0,
+    **options: Any,
+) -> CurvilinearityCheck:
+    """Find out whether the linear mixed model misleads on these data.
+
+    Fits the model with the linear link, the Beta link (above six levels) and thresholds
+    (for whole-number scores), and compares their fit and each Wald test.
+
+    Parameters
+    ----------
+    formula : str
+        Such as ``"mmse ~ age*educ + (age|id)"``.
+    data : DataFrame
+    score_range : (float, float), optional
+        The lowest and the highest possible score. The Beta link needs it.
+    alpha : float
+        The level at which an effect counts as a finding.
+    eval_env, **options
+        As in :meth:`LatentProcessModel.from_formula`, but for ``link`` and ``weights``.
+
+    Returns
+    -------
+    CurvilinearityCheck
+        Print it for the verdict. ``changed`` lists the effects whose conclusion changes.
+
+    Notes
+    -----
+    A conclusion changes when an effect is significant under only one of the linear and the best
+    link, or has opposite signs, and the best link wins by more than 10 points of AIC. With age
+    in years, ``educ`` in ``age*educ`` is an effect at birth, so it is compared at the mean age.
+    """
+    normal_quantile(alpha)
+    if "link" in options:
+        raise TypeError("check_curvilinearity chooses the links. For others, use compare.")
+    options |= {"score_range": score_range, "eval_env": eval_env + 1}
+    models = {_LINEAR: LatentProcessModel.from_formula(formula, data, link=_LINEAR, **options)}
+    refuse_sampling_weights(models[_LINEAR], formula)
+    links, notes = _curved_links(models[_LINEAR])
+    # Not a comprehension, whose frame would come between the formula and its caller.
+    for link in links:
+        models[link] = LatentProcessModel.from_formula(formula, data, link=link, **options)
+
+    fits = {link: model.fit_quietly() for link, model in models.items()}
+    if failed := [link for link, fit in fits.items() if not fit.converged]:
+        warn(
+            f"The fit did not converge under the {' and '.join(failed)} link. The summary says "
+            "what to try.",
+            ConvergenceWarning,
+        )
+    at_means = {link: fit.effects_at_means() for link, fit in fits.items()}
+    effects = pd.concat({link: _effects(fits[link], at_means[link]) for link in fits}, axis=1)
+    at = at_means[_LINEAR]["at"]
+    return CurvilinearityCheck(fits, criteria(fits), effects, at, alpha, notes)

@@ -1,0 +1,262 @@
+"""Figures that set a fit against the observed scores."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import betaincinv, ndtri
+
+from mixedcog._typing import BoolArray, FloatArray, IntArray
+from mixedcog.parallel import Seed
+from mixedcog.plotting import style
+from mixedcog.plotting.curves import component_labels, has_classes
+from mixedcog.plotting.descriptive import time_bins
+from mixedcog.plotting.profiles import choose_time, covariate, is_categorical, require_time, shown
+from mixedcog.results.base import normal_quantile
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from mixedcog.results.plots import Plots
+
+_PANELS = ("scatter", "qq")
+_MOST_DOTS = 5_000
+_FEW_VALUES = 6
+_MARKERS = "os^Dv<>"
+
+
+class _Visits:
+    """The fitted rows in the order of the data, as predictions and residuals come."""
+
+    def __init__(self, fit: Plots, at: Mapping[str, Any]) -> None:
+        rows, panel = fit.model.rows, fit.model.panel
+        order = np.argsort(rows.positions)
+        self._fit, self.frame = fit, rows.frame.iloc[order]
+        self.y, self.subject = panel.scores.y[order], rows.subject[order]
+        self.weights = panel.weights[self.subject]
+        #: The rows that have the values asked for.
+        self.kept = np.ones(len(order), dtype=bool)
+        for name, values in at.items():
+            covariate(fit, name, "Each fixed value")
+            self.kept &= self.frame[name].isin(values if np.ndim(values) else [values]).to_numpy()
+        chosen = ", ".join(f"{name} = {shown(values)}" for name, values in at.items())
+        if not self.kept.any():
+            raise ValueError(f"No fitted row has {chosen}. Give values that occur in the data.")
+        self.caption = style.wrapped(f"Visits with {chosen}") if at else None
+
+    def groups(self, by: str | None) -> dict[str, BoolArray]:
+        """The kept rows of each level of a covariate, or of each third of its values."""
+        if by is None:
+            return {"": self.kept}
+        variable, column = covariate(self._fit, by, "by"), self.frame[by]
+        if not is_categorical(variable) and column.nunique() > _FEW_VALUES:
+            bins = pd.qcut(column, 3, duplicates="drop")
+            ends = column.groupby(bins, observed=True).agg(["min", "max"])
+            names = {k: f"{shown(low)} to {shown(high)}" for k, low, high in ends.itertuples()}
+            column = bins.cat.remove_unused_categories().cat.rename_categories(names)
+        codes, levels = pd.factorize(column, sort=True)
+        style.check_levels(by, len(levels))
+        groups = {shown(level): self.kept & (codes == k) for k, level in enumerate(levels)}
+        return {label: rows for label, rows in groups.items() if rows.any()}
+
+    def axis(self, name: str) -> tuple[FloatArray, list[str] | None]:
+        """A covariate's place on an axis, and the labels of its ticks if it is a factor."""
+        if is_categorical(covariate(self._fit, name, "time")):
+            codes, levels = pd.factorize(self.frame[name], sort=True)
+            return codes.astype(float), [style.literal(shown(level)) for level in levels]
+        return self.frame[name].to_numpy(dtype=float), None
+
+
+def _means(bins: IntArray, weights: FloatArray, values: FloatArray) -> FloatArray:
+    """The weighted mean in each bin; NaN where a bin is empty."""
+    with np.errstate(invalid="ignore"):
+        return np.bincount(bins, weights * values) / np.bincount(bins, weights)
+
+
+def _set_ticks(ax: Axes, labels: list[str] | None) -> None:
+    if labels is not None:
+        ax.set_xticks(range(len(labels)), labels)
+        ax.set_xlim(-0.4, len(labels) - 0.6)
+
+
+def _standard_errors(
+    bins: IntArray, subject: IntArray, weights: FloatArray, y: FloatArray, repeats: FloatArray
+) -> FloatArray:
+    """The error of each bin's mean, allowing for a subject who has several visits in it."""
+    cells, first, cell = np.unique(
+        subject * (bins.max() + 1) + bins, return_index=True, return_inverse=True
+    )
+    totals = np.bincount(cell, weights * (y - np.nan_to_num(_means(bins, weights, y))[bins]))
+    where, repeats = cells % (bins.max() + 1), repeats[first]
+    count = np.bincount(where, repeats)
+    with np.errstate(all="ignore"):
+        variance = np.bincount(where, totals**2 / repeats) * count / (count - 1)
+        return np.where(count > 1, np.sqrt(variance) / np.bincount(bins, weights), np.nan)
+
+
+def plot_fit(
+    fit: Plots,
+    time: str | None,
+    by: str | None,
+    at: Mapping[str, Any],
+    level: str,
+    alpha: float,
+    ax: Axes | None,
+) -> Figure:
+    """Observed and fitted means over time; see the results' method."""
+    from matplotlib.lines import Line2D
+
+    if level not in ("subject", "population"):
+        raise ValueError(f'level must be "subject" or "population"; got {level!r}.')
+    reach, visits = normal_quantile(alpha), _Visits(fit, at)
+    time = require_time(choose_time(fit, time, [by, *at]))
+    x, ticks = visits.axis(time)
+    repeats = visits.weights if fit.structure.design.freq_weights else np.ones(len(x))
+
+    # Each series is a weight and a fitted value for every row.
+    series: dict[str, tuple[FloatArray, FloatArray]] = {}
+    if by is None and has_classes(fit):
+        for k, label in enumerate(component_labels(fit)):
+            chances = fit.posterior.to_numpy()[visits.subject, k]
+            fitted = fit.predict(level=level, component=k + 1).to_numpy()
+            series[label] = chances * visits.kept, fitted
+    else:
+        fitted = fit.predict(level=level).to_numpy()
+        series = {label: (rows * 1.0, fitted) for label, rows in visits.groups(by).items()}
+
+    figure, ax = style.figure_and_axes(ax)
+    handles: list[Artist] = []
+    for index, (shares, fitted) in enumerate(series.values()):
+        weights = shares * visits.weights
+        bins = x.astype(np.intp) if ticks else time_bins(x, shares * repeats)
+        where = _means(bins, weights, x) + (style.dodge(index, len(series)) if ticks else 0.0)
+        errors = reach * _standard_errors(bins, visits.subject, weights, visits.y, repeats)
+        look, seen = style.series_style(index), ~np.isnan(where)
+        marker = _MARKERS[index % len(_MARKERS)]
+        handles += ax.plot(where[seen], _means(bins, weights, fitted)[seen], linewidth=1.8, **look)
+        ax.errorbar(
+            where[seen],
+            _means(bins, weights, visits.y)[seen],
+            errors[seen],
+            fmt=marker,
+            color=look["color"],
+            markersize=4,
+            linewidth=0.9,
+        )
+    _set_ticks(ax, ticks)
+    style.label_axes(ax, time, f"Mean {fit.structure.design.response_name}", visits.caption)
+
+    labels = [f"Observed ({100 * (1 - alpha):g}% CI)", f"Fitted, {level} level"]
+    colour = style.GREY if len(series) > 1 or by else style.series_colour(0)
+    key: list[Artist] = [
+        Line2D([], [], color=colour, marker="o", markersize=4, linestyle=""),
+        Line2D([], [], color=colour, linewidth=1.8),
+    ]
+    if "" not in series:
+        key += handles
+        labels += [label if by is None else f"{by} = {label}" for label in series]
+    style.add_legend(ax, key, labels)
+    return figure
+
+
+def _thinned(count: int) -> IntArray:
+    """At most a few thousand of so many ranks: all in the tails, and ever fewer inwards."""
+    if count <= _MOST_DOTS:
+        return np.arange(count)
+    half = np.unique(np.geomspace(1, count / 2, _MOST_DOTS // 2).astype(np.intp)) - 1
+    return np.r_[half, count - 1 - half[::-1]]
+
+
+def _dots(ax: Axes, x: FloatArray, y: FloatArray, index: int, opacity: float) -> Artist:
+    marker, colour = _MARKERS[index % len(_MARKERS)], style.series_colour(index)
+    return ax.scatter(x, y, s=7, marker=marker, color=colour, alpha=opacity, linewidths=0)
+
+
+def _draw_qq(ax: Axes, residuals: FloatArray, index: int, alpha: float, colour: str) -> None:
+    count = len(residuals)
+    rank = _thinned(count) + 1
+    expected = ndtri((rank - 0.5) / count)
+    # The k-th smallest of n uniform values is Beta(k, n + 1 - k).
+    band = ndtri(betaincinv(rank, count + 1 - rank, np.array([[alpha / 2], [1 - alpha / 2]])))
+    ax.fill_between(expected, band[0], band[1], color=colour, alpha=0.2, linewidth=0)
+    _dots(ax, expected, np.sort(residuals)[rank - 1], index, 0.9)
+
+
+def _draw_scatter(ax: Axes, x: FloatArray, residuals: FloatArray, index: int, total: int) -> None:
+    from matplotlib.patheffects import withStroke
+
+    # A large sample is thinned at random, but keeps its extreme residuals.
+    chance = _MOST_DOTS / total
+    drawn = np.random.default_rng(0).random(len(x)) < chance
+    drawn[np.argsort(-np.abs(residuals))[:20]] = True
+    opacity = float(np.clip(16 / np.sqrt(min(total, _MOST_DOTS)), 0.2, 0.8))
+    _dots(ax, x[drawn], residuals[drawn], index, opacity)
+    bins, ones = time_bins(x), np.ones(len(x))
+    means = np.array([_means(bins, ones, values) for values in (x, residuals)])
+    ax.plot(
+        *means[:, ~np.isnan(means[0])],
+        linewidth=1.8,
+        path_effects=[withStroke(linewidth=3.4, foreground="white")],
+        **style.series_style(index),
+    )
+
+
+def plot_residuals(
+    fit: Plots,
+    time: str | None,
+    by: str | None,
+    at: Mapping[str, Any],
+    panel: str | None,
+    kind: str,
+    alpha: float,
+    rng: Seed,
+    ax: Axes | Sequence[Axes] | None,
+) -> Figure:
+    """Quantile residuals against fitted values, and their QQ plot; see the results' method."""
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
+
+    normal_quantile(alpha)
+    if panel not in (None, *_PANELS):
+        raise ValueError(f'panel must be "scatter", "qq" or None for both; got {panel!r}.')
+    if panel is None and isinstance(ax, Axes):
+        panel = "qq" if time is None else "scatter"
+    names = _PANELS if panel is None else (panel,)
+    visits = _Visits(fit, at)
+    groups = visits.groups(by)
+    residuals = fit.resid_quantile(rng=rng, kind=kind).to_numpy()
+    x, ticks = np.empty(0), None
+    if "scatter" in names:
+        x, ticks = (fit.fittedvalues.to_numpy(), None) if time is None else visits.axis(time)
+
+    figure, panels = style.figure_and_panels(len(names), ax, legend_entries=len(groups))
+    guide: dict[str, Any] = {"color": "black", "linewidth": 0.8, "zorder": 1.5}
+    for name, axes in zip(names, panels, strict=True):
+        for index, rows in enumerate(groups.values()):
+            if name == "qq":
+                colour = style.GREY if by is None else style.series_colour(index)
+                _draw_qq(axes, residuals[rows], index, alpha, colour)
+            else:
+                _draw_scatter(axes, x[rows], residuals[rows], index, int(visits.kept.sum()))
+        if name == "qq":
+            axes.axline((0, 0), slope=1, **guide)
+            label = f"Normal quantile ({100 * (1 - alpha):g}% band)"
+        else:
+            axes.axhline(0, **guide)
+            _set_ticks(axes, ticks)
+            label = time or f"Fitted {fit.structure.design.response_name}"
+        style.label_axes(axes, label, "Quantile residual", visits.caption)
+    if by is not None:
+        handles = [
+            Line2D(
+                [], [], marker=_MARKERS[k % len(_MARKERS)], markersize=4, **style.series_style(k)
+            )
+            for k in range(len(groups))
+        ]
+        style.add_legend(panels[-1], handles, list(groups), by)
+    return figure

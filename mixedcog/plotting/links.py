@@ -1,0 +1,139 @@
+"""Figures of the link between the latent level and the score."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+
+from mixedcog._typing import FloatArray
+from mixedcog.engine.threads import numerical_work
+from mixedcog.plotting import style
+from mixedcog.plotting.named import named
+from mixedcog.results.base import ResultsBase
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_N_POINTS = 201
+# How far the end steps of thresholds are drawn, as a share of the span of the cuts.
+_OVERHANG = 0.08
+
+
+class _Curve(NamedTuple):
+    """Scores against latent levels. With ``steps``, the latent levels are the cuts between them."""
+
+    latent: FloatArray
+    scores: FloatArray
+    steps: FloatArray | None = None
+
+
+def _curve(fit: ResultsBase) -> _Curve:
+    """A link on the reported latent scale, or a family's mean against its linear predictor."""
+    own, observation, link = fit.point.own, fit.structure.observation, fit.structure.link
+    with numerical_work():
+        if link:
+            scores, latent = link.curve(own)
+            shift, scale = (jet.value for jet in fit.parameters.latent_map(fit.theta))
+            return _Curve((latent + shift) / scale, scores, link.levels if link.discrete else None)
+        observed = fit.model.panel.scores
+        rough = observation.working_response(observed)
+        reach = 0.2 * np.ptp(rough) * observation.bounded
+        eta = np.linspace(rough.min() - reach, rough.max() + reach, _N_POINTS)
+        # The mean may depend on sigma and on the number of items: take their averages.
+        typical = observed.take(np.zeros(_N_POINTS, dtype=np.intp))
+        for name, design in observed.designs.items():
+            typical.designs[name][:] = design.mean(axis=1, keepdims=True)
+        if typical.trials is not None and observed.trials is not None:
+            typical.trials[:] = observed.trials.mean()
+        return _Curve(eta, observation.mean(own, typical, eta))
+
+
+def _standardised(fit: ResultsBase) -> _Curve:
+    """The curve in units in which the observed scores have mean 0 and SD 1."""
+    curve, panel = _curve(fit), fit.model.panel
+    finite = np.isfinite(curve.latent)
+    scores, first = np.unique(curve.scores[finite], return_index=True)
+    latent = curve.latent[finite][first]
+    if curve.steps is None:
+        levels = np.interp(panel.scores.y, scores, latent)
+    elif len(scores) > 1:
+        # The lowest and the highest score lie beyond the cuts.
+        levels = make_interp_spline(scores, latent, k=1)(panel.scores.y)
+    else:
+        levels = panel.scores.y - scores + latent
+    weights = panel.spread(panel.weights)
+    mean = np.average(levels, weights=weights)
+    sd = np.sqrt(np.average((levels - mean) ** 2, weights=weights))
+    return curve._replace(latent=(curve.latent - mean) / sd)
+
+
+def _draw(ax: Axes, curve: _Curve, index: int) -> Artist:
+    look = style.series_style(index) | {"linewidth": 1.8}
+    if curve.steps is None:
+        return ax.plot(curve.latent, curve.scores, **look)[0]
+    cuts, overhang = curve.latent, _OVERHANG * (np.ptp(curve.latent) or 10.0)
+    edges = np.r_[cuts[0] - overhang, cuts, cuts[-1] + overhang]
+    return ax.plot(edges, np.r_[curve.steps, curve.steps[-1]], drawstyle="steps-post", **look)[0]
+
+
+def _label(ax: Axes, fits: Sequence[ResultsBase], latent: str, title: str | None = None) -> None:
+    design = fits[0].structure.design
+    names = dict.fromkeys(fit.structure.design.response_name for fit in fits)
+    style.label_axes(ax, latent, ", ".join(names), title)
+    if design.response_levels and len(names) == 1:
+        labels = design.response_levels
+        ax.set_yticks(range(len(labels)), [style.literal(label) for label in labels])
+    elif all(fit.structure.link and fit.structure.link.levels is not None for fit in fits):
+        style.whole_number_ticks(ax, "y")
+
+
+def plot_link(fit: ResultsBase, ax: Axes | None) -> Figure:
+    """One fit's link; see the results' method."""
+    curve, observation = _curve(fit), fit.structure.observation
+    figure, ax = style.figure_and_axes(ax)
+    _draw(ax, curve, 0)
+    latent = "Latent level" if observation.is_link else "Linear predictor"
+    _label(ax, [fit], latent, observation.label[0].upper() + observation.label[1:])
+    if not observation.is_link:
+        ax.set_ylabel(f"Expected {ax.get_ylabel()}")
+    return figure
+
+
+def plot_links(
+    fits: Mapping[Any, ResultsBase] | Sequence[ResultsBase],
+    *,
+    standardise: bool = True,
+    ax: Axes | None = None,
+) -> Figure:
+    """Overlay fitted links on one latent scale.
+
+    Where a curve is flat, one point of the score spans much of the latent level: a ceiling
+    or a floor. The linear mixed model assumes a straight line.
+
+    Parameters
+    ----------
+    fits : dict of results, or a list of them
+        The keys label the curves. A family is drawn as its mean against its linear predictor.
+    standardise : bool
+        Each fit has its own latent origin and unit. By default they are reset, so that the
+        latent levels of the observed scores have mean 0 and SD 1. False keeps each fit's own
+        scale, which suits ``latent_scale="intercept"`` and needs no data.
+    ax : Axes, optional
+        Where to draw; by default, in a new figure.
+
+    Returns
+    -------
+    Figure
+    """
+    by_name = named(fits)
+    curves = [(_standardised if standardise else _curve)(fit) for fit in by_name.values()]
+    figure, ax = style.figure_and_axes(ax)
+    handles = [_draw(ax, curve, index) for index, curve in enumerate(curves)]
+    _label(ax, list(by_name.values()), "Latent level" + " (standardised)" * standardise)
+    style.add_legend(ax, handles, list(by_name))
+    return figure
