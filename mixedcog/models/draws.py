@@ -30,7 +30,7 @@ def draw_scores(
     with numerical_work():
         below = np.exp(panel.log_prior(point)).cumsum(axis=0)[:-1]
         component = (rng.random(panel.n_subjects) >= below).sum(axis=0)
-        eta = panel.level(point)[panel.spread(component), np.arange(panel.n_rows)]
+        eta = panel.level(point)[component[panel.subject], np.arange(panel.n_rows)]
         if size := len(point.factor):
             effects = point.factor @ rng.standard_normal((size, panel.n_subjects))
             eta += np.einsum("qr,qr->r", panel.random, panel.spread(effects))

@@ -1,0 +1,144 @@
+"""Refits to resampled subjects, reported as the original fit's parameters."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from mixedcog._typing import FloatArray, IntArray
+from mixedcog.engine.mixture import mix
+from mixedcog.engine.threads import numerical_work
+from mixedcog.formula import Design
+from mixedcog.models.base import MixedModel
+from mixedcog.models.draws import take_subjects
+from mixedcog.numerics.jet import Jet
+from mixedcog.results.base import ResultsBase
+
+# Frequency weights that sum to more than this are not listed one by one.
+_MOST_LISTED = 5_000_000
+
+
+class Replicate(NamedTuple):
+    """One refit.
+
+    Attributes
+    ----------
+    params : ndarray or None
+        In the original fit's order, with a cut infinite if no score lies beyond it.
+        None if the refit failed.
+    failure : str
+        Why it failed.
+    events : set of str
+        The kinds of its findings, and ``"cut"`` if it lacked a score.
+    """
+
+    params: FloatArray | None
+    failure: str = ""
+    events: frozenset[str] = frozenset()
+
+
+def _posterior(results: ResultsBase) -> FloatArray:
+    point = results.point
+    return mix(point, results.model.panel, results.likelihood().by_component(point)).posterior
+
+
+def _cuts_around(model: MixedModel, levels: FloatArray) -> IntArray:
+    """For each cut between ``levels``, its place among ``[-inf, the model's cuts, inf]``.
+
+    The maximum gives an absent score no probability, so the cuts on its two sides coincide.
+    """
+    assert model.structure.observation.levels is not None
+    return model.structure.observation.levels.searchsorted(levels[:-1], "right")
+
+
+@dataclass(frozen=True, eq=False)
+class Resampler:
+    """Turns a seed into a replicate. It is what each worker is sent.
+
+    Attributes
+    ----------
+    model : MixedModel
+    design : Design
+        The model's, with frequency weights that count how often each subject was drawn.
+    posterior : ndarray, shape (C, n), optional
+        The original fit's, if it has several components.
+    start : ndarray, optional
+        The original estimates, if refits climb from there in place of a search.
+    """
+
+    model: MixedModel
+    design: Design
+    posterior: FloatArray | None
+    start: FloatArray | None
+
+    @classmethod
+    def of(cls, results: ResultsBase, search: bool) -> Resampler:
+        """The resampler of a fit."""
+        design = replace(results.structure.design, weights=None, freq_weights="draws")
+        if results.structure.layout.n_components == 1:
+            return cls(results.model, design, None, None)
+        with numerical_work():
+            posterior = _posterior(results)
+        return cls(results.model, design, posterior, None if search else results.estimate.params)
+
+    def weights(self, rng: np.random.Generator) -> FloatArray:
+        """How often each subject is drawn, times any sampling weight."""
+        given = self.model.panel.weights
+        is_sampled = self.model.structure.design.weights is not None
+        repeats = np.rint(np.ones_like(given) if is_sampled else given).astype(np.int64)
+        total = int(repeats.sum())
+        if total > _MOST_LISTED:
+            return rng.multinomial(total, repeats / total).astype(float)
+        drawn = np.repeat(np.arange(len(given)), repeats)[rng.integers(total, size=total)]
+        counts = np.bincount(drawn, minlength=len(given)).astype(float)
+        return counts * given * (total / (counts @ given)) if is_sampled else counts
+
+    def __call__(self, seed: np.random.SeedSequence) -> Replicate:
+        with numerical_work():
+            weights = self.weights(np.random.default_rng(seed))
+            subjects = np.flatnonzero(weights)
+            rows = take_subjects(self.model, subjects, weights[subjects])
+            try:
+                model = self.model.with_rows(rows, self.design)
+                if model.structure.common_names != self.model.structure.common_names:
+                    return Replicate(None, "A fixed effect could not be estimated.")
+                refit = model.fit_quietly(self._start_for(model))
+            except ValueError as error:
+                # The first sentence has the cause; the rest is advice about the user's data.
+                return Replicate(None, str(error).split(". ")[0].rstrip(".") + ".")
+            if not refit.converged:
+                return Replicate(None, "The fit did not converge.")
+            params = self._matched(refit, subjects)
+        events = {kind for kind, _ in refit.findings}
+        if len(params) < len(self.model.parameters):
+            params = self._with_every_cut(model, params)
+            events.add("cut")
+        return Replicate(params, events=frozenset(events))
+
+    def _start_for(self, model: MixedModel) -> FloatArray | None:
+        if self.start is None or len(self.start) == len(model.parameters):
+            return self.start
+        cuts, levels = self.model.parameters.where("link"), model.structure.observation.levels
+        assert levels is not None
+        kept = cuts[_cuts_around(self.model, levels) - 1]
+        return np.delete(self.start, np.setdiff1d(cuts, kept))
+
+    def _matched(self, refit: ResultsBase, subjects: IntArray) -> FloatArray:
+        """The refit's parameters, with each component in the place of the one it shares most with.
+
+        Sharing subjects is a likeness that no shift or stretch of the latent scale alters.
+        """
+        if self.posterior is None:
+            return refit.estimate.params
+        overlap = (self.posterior[:, subjects] * refit.model.panel.weights) @ _posterior(refit).T
+        point = refit.point.select(linear_sum_assignment(overlap, maximize=True)[1])
+        return refit.parameters.reported(Jet.variables(point.theta)).value
+
+    def _with_every_cut(self, model: MixedModel, params: FloatArray) -> FloatArray:
+        where, levels = model.parameters.where("link"), self.model.structure.observation.levels
+        assert levels is not None
+        cuts = np.r_[-np.inf, params[where], np.inf][_cuts_around(model, levels)]
+        return np.concatenate([params[: where[0]], cuts, params[where[-1] + 1 :]])
