@@ -207,7 +207,7 @@ class VisitTable:
     Parameters
     ----------
     data : DataFrame
-        One row a visit. It is copied.
+        One row a visit. It is copied. Every row gets a score, so drop the visits that were missed.
     groups : str or None
         The column of subject ids; None if each row is a subject.
     resample : bool

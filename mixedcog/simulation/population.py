@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from statsmodels.tools.sm_exceptions import ValueWarning
 
 from mixedcog._typing import FloatArray
+from mixedcog._warn import warn
 from mixedcog.formula import Design, parse
+from mixedcog.formula.columns import read_numbers
 from mixedcog.formula.errors import listing
+from mixedcog.formula.table import Table
 from mixedcog.models.base import MixedModel
 from mixedcog.models.draws import draw_scores
 from mixedcog.models.gamlss import MixedGAMLSS
@@ -23,6 +28,7 @@ from mixedcog.simulation.cohorts import Cohort, VisitTable
 
 # Stated parameters take their coding (factor levels, centres, knots) from this many subjects.
 _TEMPLATE_SUBJECTS = 2000
+_EXAMPLE_SUBJECTS = 200
 
 Params = Mapping[str, float] | pd.Series
 
@@ -71,7 +77,10 @@ class Population:
     def __init__(self, model: MixedModel, params: Params, cohort: Cohort) -> None:
         # Every simulated subject counts once, whatever the weights of the fit.
         design = replace(model.structure.design, weights=None, freq_weights=None)
-        self.model = type(model)(replace(model.structure, design=design))
+        observation = copy.copy(model.structure.observation)
+        if not observation.bounded:
+            observation.score_range = None  # Its draws leave the range, and must still be fitted.
+        self.model = type(model)(replace(model.structure, design=design, observation=observation))
         self.cohort, self._columns = cohort, _score_columns(design.formula)
         names, stated = self.model.parameters.names, dict(params)
         unknown, absent = set(stated) - set(names), set(names) - set(stated)
@@ -83,7 +92,8 @@ class Population:
             )
         self._params = pd.Series([stated[name] for name in names], names, dtype=float)
         self._point = self.model.point_of(self._params)
-        self.sample(2, 0)  # A cohort that does not suit the formula fails here, and not later.
+        # A cohort that does not suit the formula fails here, and not in the middle of a study.
+        self.sample(_EXAMPLE_SUBJECTS, 0)
 
     @classmethod
     def from_fit(
@@ -108,16 +118,20 @@ class Population:
                 "parameters yourself, use Population.from_params."
             )
         model = results.model
+        design = model.structure.design
         if cohort is None:
             if not model.has_data:
                 raise ValueError(
                     "remove_data() took out the fitted visits. Pass a cohort, such as "
                     'AgeingCohort() or VisitTable(data, "id").'
                 )
-            design = model.structure.design
             weights = design.weights or design.freq_weights
             cohort = VisitTable(model.rows.frame, design.group, weights=weights)
-        return cls(model, {**results.params, **dict({} if params is None else params)}, cohort)
+        population = cls(
+            model, {**results.params, **dict({} if params is None else params)}, cohort
+        )
+        _warn_of_other_units(design, population.sample(_EXAMPLE_SUBJECTS, 0))
+        return population
 
     @classmethod
     def from_params(
@@ -202,6 +216,21 @@ class Population:
 
     def __repr__(self) -> str:
         return f"<Population from {repr(self.model)[1:-1]}, in {self.cohort!r}>"
+
+
+def _warn_of_other_units(design: Design, visits: pd.DataFrame) -> None:
+    """A covariate far beyond its fitted range is probably in other units."""
+    for name, fitted in design.variables.items():
+        if fitted.levels is not None or np.isnan(fitted.mean):
+            continue
+        values = read_numbers(name, Table(visits).column(name))
+        low, high, margin = np.nanmin(values), np.nanmax(values), fitted.max - fitted.min
+        if low <= fitted.min - margin or high >= fitted.max + margin:
+            warn(
+                f"{name} runs from {low:.4g} to {high:.4g} in the cohort, but ran from "
+                f"{fitted.min:.4g} to {fitted.max:.4g} in the fit. Check its units and its coding.",
+                ValueWarning,
+            )
 
 
 def _every_score(low: float, high: float) -> FloatArray:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from mixedcog.formula import parse
 from mixedcog.formula.errors import listing
 from mixedcog.models.base import MixedModel
 from mixedcog.results.base import ResultsBase
@@ -49,10 +50,12 @@ def _build(
     if analysis is None:
         return population.model.with_rows(design.rows(data, response=True, groups=True))
     if isinstance(analysis, Mapping):
-        options = {"formula": design.formula, "groups": design.group, **analysis}
+        options = {"formula": design.formula, **analysis}
+        if not parse(options["formula"]).has_random:
+            options.setdefault("groups", design.group)
         if observation.bounded:
             options.setdefault("score_range", observation.score_range)
-        if "family" not in options:
+        if not options.keys() & {"family", "mixing"}:
             options.setdefault("latent_scale", population.model.structure.latent_scale)
         return model_class(options).from_formula(data=data, **options)
     built = analysis(data.copy()) if callable(analysis) else analysis
@@ -86,35 +89,41 @@ def find_targets(
     """Build each model once, so that mistakes show at once, and list what will be recorded."""
     pilot = population.sample(_PILOT_SUBJECTS, 0)
     stated = dict(terms) if isinstance(terms, Mapping) else {}
-    wanted = None if terms is None else [terms] if isinstance(terms, str) else list(terms)
+    wanted = [terms] if isinstance(terms, str) else list(() if terms is None else terms)
     targets: list[Target] = []
+    known: dict[str, str] = {}
     for name, analysis in models.items():
-        try:
-            built = _build(analysis, pilot, population)
-        except (TypeError, ValueError) as error:
-            error.add_note(f"This arose in building the model {name!r}.")
-            raise
-        model = built.model if isinstance(built, ResultsBase) else built
+        model = _pilot_model(name, analysis, pilot, population)
         kinds = {item.name: item.kind for item in model.parameters.items}
         fixed = [term for term in model.structure.common_names if term != "Intercept"]
-        present = [
-            term for term in dict.fromkeys(fixed if wanted is None else wanted) if term in kinds
-        ]
-        nowhere = name == list(models)[-1] and set(wanted or ()) - {
-            *present,
-            *(target.term for target in targets),
-        }
-        if nowhere or not present:
-            lacking = listing(sorted(map(str, nowhere or wanted or ()))) or "to study"
-            raise ValueError(
-                f"The model {name!r} has no term {lacking}. Choose terms from its parameters: "
-                f"{listing(list(kinds), 20)}."
-            )
-        targets += [
-            Target(name, x, kinds[x], float(stated.get(x, _true_value(population, model, x))))
-            for x in present
-        ]
+        present = [term for term in dict.fromkeys(wanted or fixed) if term in kinds]
+        if not present:
+            raise _no_such_term(f"The model {name!r} has no", wanted, kinds)
+        known |= kinds
+        for term in present:
+            truth = stated.get(term, _true_value(population, model, term))
+            targets.append(Target(name, term, kinds[term], float(truth)))
+    if unknown := [term for term in wanted if term not in known]:
+        raise _no_such_term("No model has the", unknown, known)
     return targets
+
+
+def _pilot_model(
+    name: str, analysis: Analysis, pilot: pd.DataFrame, population: Population
+) -> MixedModel:
+    try:
+        built = _build(analysis, pilot, population)
+    except (TypeError, ValueError) as error:
+        error.add_note(f"This arose in building the model {name!r}.")
+        raise
+    return built.model if isinstance(built, ResultsBase) else built
+
+
+def _no_such_term(opening: str, terms: list[str], known: Mapping[str, str]) -> ValueError:
+    return ValueError(
+        f"{opening} term {listing(terms) or 'to study by default'}. Choose terms from these "
+        f"parameters: {listing(list(known), 20)}."
+    )
 
 
 @dataclass(frozen=True, eq=False)
