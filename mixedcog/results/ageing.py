@@ -25,10 +25,8 @@ Curve = Callable[[bool, FloatArray], FloatArray]
 
 def _variable(design: Design, name: str, role: str) -> Variable:
     if not isinstance(name, str) or name not in design.variables:
-        raise ValueError(
-            f"The {role} must be a column that the model uses ({listing(list(design.variables), 12)}"
-            f"); got {name!r}."
-        )
+        used = listing(list(design.variables), 12)
+        raise ValueError(f"The {role} must be a column that the model uses ({used}); got {name!r}.")
     return design.variables[name]
 
 

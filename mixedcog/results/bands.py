@@ -33,7 +33,7 @@ class PredictionResults:
         limits: tuple[float, FloatArray | float] | None,
     ) -> None:
         self.name, self._index, self._columns = name, index, columns
-        self._values = values if limits is None else np.clip(values, *limits)
+        self._values = values if limits is None else np.clip(values, *limits, out=values)
         self._errors, self._limits = errors, limits
 
     def __repr__(self) -> str:
@@ -67,7 +67,8 @@ class PredictionResults:
         length = np.maximum(high - low, 1e-300)
         share = np.clip((values - low) / length, _EDGE, 1 - _EDGE)
         ends = intervals(share.ravel(), (errors / length).ravel(), ["share"], alpha)
-        return np.clip(values + length * (ends.T.reshape(shape) - share), low, high)
+        reach = np.abs(ends.T.reshape(shape) - share) * length
+        return np.clip([values - reach[0], values + reach[1]], low, high)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """The last two columns of ``summary_frame``."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from mixedcog.results.targets import chunks
 _NODES, _WEIGHTS = hermegauss(12)
 # The step of a forward difference, in standard errors or working units, whichever is less.
 _STEP = 0.02
+_NEGLIGIBLE = 1e-10
 
 
 def find_subjects(
@@ -55,9 +57,14 @@ class Conditional:
     ) -> None:
         self._quantity, self._panel, self._component = quantity, panel, component
         counts = np.bincount(subject, minlength=likelihood.panel.n_subjects)
-        if not counts.all():
-            wanted = np.flatnonzero(counts)
-            likelihood = Likelihood(likelihood.observation, likelihood.panel.take(wanted))
+        observation = likelihood.observation
+        has_few_nodes = observation.unimodal and len(panel.random) < 3 and not likelihood.is_exact
+        if quantity.is_peaked and has_few_nodes:
+            # A peak can fall between a few Hermite nodes, so ask for the even grids.
+            observation = copy.copy(observation)
+            vars(observation)["unimodal"] = False
+        if not counts.all() or observation is not likelihood.observation:
+            likelihood = Likelihood(observation, likelihood.panel.take(np.flatnonzero(counts)))
             likelihood.settle(quantity.results.point)
         self._likelihood, self._counts = likelihood, counts[counts > 0]
         self._starts = self._counts.cumsum() - self._counts
@@ -80,7 +87,9 @@ class Conditional:
             variance = np.einsum("ar,abr,br->r", z, covariance[..., local], z)
             spread = np.sqrt(np.maximum(variance, 0.0))
         shape = (-1, len(local))
-        return weights[kept][..., local].reshape(shape), centre.reshape(shape), spread
+        weights = weights[kept][..., local].reshape(shape)
+        matters = ~(weights.max(axis=1) < _NEGLIGIBLE)
+        return weights[matters], centre.reshape(shape)[matters], spread
 
     def moments(self, point: Point, with_variance: bool = False) -> FloatArray:
         """The posterior mean on the reported scale, and perhaps SD: (1 or 2, width, rows)."""
@@ -121,7 +130,7 @@ class Conditional:
         mean, spread = self.moments(point, with_variance=True)
 
         def variance_along(directions: FloatArray) -> FloatArray:
-            total = np.zeros_like(mean)
+            total: FloatArray = np.zeros_like(mean)
             for direction in directions.T:
                 step = _STEP / max(1.0, float(np.linalg.norm(direction)))
                 moved = self.moments(point.layout.point(estimate.theta + step * direction))[0]

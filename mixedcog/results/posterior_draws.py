@@ -84,9 +84,8 @@ def _metropolis(
     """Independence sampling from a standard t, for each row of x with its own log density."""
 
     def log_weight(x: FloatArray) -> FloatArray:
-        return log_density(x) + (_DEGREES + x.shape[1]) / 2 * np.log1p(
-            (x * x).sum(axis=1) / _DEGREES
-        )
+        kernel: FloatArray = np.log1p((x * x).sum(axis=1) / _DEGREES)
+        return log_density(x) + (_DEGREES + x.shape[1]) / 2 * kernel
 
     current = log_weight(x)
     for _ in range(_STEPS):
@@ -109,7 +108,7 @@ def draw_levels(likelihood: Likelihood, point: Point, rng: np.random.Generator) 
         likelihood = Likelihood(observation, panel)
         likelihood.refine(point)
     start = _starts(likelihood, point, rng)
-    level = panel.level(point)[panel.spread(start.component), np.arange(panel.n_rows)]
+    level = panel.level(point)[start.component[panel.subject], np.arange(panel.n_rows)]
     if not point.factor.any():
         return level
 
@@ -132,7 +131,7 @@ def draw_levels(likelihood: Likelihood, point: Point, rng: np.random.Generator) 
     def log_posterior(x: FloatArray) -> FloatArray:
         v, eta = effects(x)
         log_density = observation.density(eta, predictors, panel.scores).log
-        return panel.total(log_density) - 0.5 * (v * v).sum(axis=1)
+        return np.asarray(panel.total(log_density) - 0.5 * (v * v).sum(axis=1))
 
     first = np.linalg.solve(root, (start.node @ to_v - mean)[:, :, None])[:, :, 0]
     return effects(_metropolis(log_posterior, first, rng))[1]

@@ -31,6 +31,8 @@ class Quantity(ABC):
 
     #: Whether it is about the score, and so needs the number of items.
     is_of_score: ClassVar[bool] = True
+    #: Whether it rises and falls with the latent level, perhaps sharply.
+    is_peaked: ClassVar[bool] = False
     columns: pd.Index[Any] | None = None
 
     def __init__(self, results: ResultsBase) -> None:
@@ -138,6 +140,8 @@ class Latent(Quantity):
 
 class Probabilities(Quantity):
     """The probability of each score."""
+
+    is_peaked = True
 
     def __init__(self, results: ResultsBase) -> None:
         super().__init__(results)

@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from mixedcog._typing import FloatArray
 from mixedcog.engine.threads import numerical_work, thread_map
 from mixedcog.numerics.roots import increasing_root, widen
+from mixedcog.parallel import Seed, generator
 from mixedcog.results.conditional import Conditional
 from mixedcog.results.posterior_draws import draw_levels
 from mixedcog.results.prediction import Prediction
@@ -38,11 +39,9 @@ class Residuals(Prediction):
     def resid(self) -> pd.Series[float]:
         """The score less ``fittedvalues``, in points. To check a model, use ``resid_quantile``."""
         fitted = self.fittedvalues
-        return pd.Series(self.endog - fitted.to_numpy(), index=fitted.index, name="residual")
+        return (np.asarray(self.endog) - fitted).rename("residual")
 
-    def resid_quantile(
-        self, rng: int | np.random.Generator | None = None, kind: str = "posterior"
-    ) -> pd.Series[float]:
+    def resid_quantile(self, rng: Seed = None, kind: str = "posterior") -> pd.Series[float]:
         """Randomised quantile residuals: the normal quantile of each score's CDF.
 
         Parameters
@@ -57,12 +56,12 @@ class Residuals(Prediction):
         """
         if kind not in ("posterior", "fitted"):
             raise ValueError(f'kind must be "posterior" or "fitted"; got {kind!r}.')
-        generator, observation = np.random.default_rng(rng), self.structure.observation
+        random, observation = generator(rng), self.structure.observation
         targets = Targets.fitted(self.model.rows, self.model.panel)
         scores, point = targets.panel.scores, self.point
         with numerical_work():
             if kind == "posterior":
-                eta = draw_levels(self.likelihood(), point, generator)
+                eta = draw_levels(self.likelihood(), point, random)
             else:
                 eta = self._level_of_fitted(targets)
             pieces = thread_map(
@@ -70,7 +69,7 @@ class Residuals(Prediction):
                 chunks(len(eta), 2),
             )
         below, at_most = np.concatenate(pieces, axis=1)
-        uniform = below + generator.random(len(eta)) * (at_most - below)
+        uniform = below + random.random(len(eta)) * (at_most - below)
         residuals = targets.scatter(ndtri(np.clip(uniform, _TAIL, 1 - _TAIL))[None])[0]
         return pd.Series(residuals, index=targets.index, name="quantile residual")
 
@@ -84,7 +83,7 @@ class Residuals(Prediction):
             scores = targets.panel.scores.take(rows)
 
             def excess(eta: FloatArray) -> FloatArray:
-                return observation.mean(point.own, scores, eta) - fitted[rows]
+                return np.asarray(observation.mean(point.own, scores, eta) - fitted[rows])
 
             low, high = centres[:, rows].min(axis=0), centres[:, rows].max(axis=0)
             low, high = widen(excess, low, high, 2 * observation.unit)
