@@ -175,7 +175,7 @@ def test_columns_are_given_by_name(call, small):
 @pytest.mark.parametrize(
     ("draw", "message"),
     [
-        (lambda d: plot_scores(d, "mmse", score_range=(0, 29)), "'mmse' must lie between 0 and 29"),
+        (lambda d: plot_scores(d, "mmse", score_range=(0, 29)), "outside its range 0-29"),
         (lambda d: plot_scores(d, "mmse", score_range=30), "such as"),
         (lambda d: plot_scores(d, "mmse", score_range=(30, 0)), "such as"),
         (lambda d: plot_scores(d, []), "at least one"),

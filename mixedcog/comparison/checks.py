@@ -74,7 +74,7 @@ def _pair(first: MixedResults, second: MixedResults, names: str) -> Pairing:
     groups = {fit.structure.design.group for fit in fits}
     shared = [x for x in first.structure.design.variables if x in second.structure.design.variables]
     if len(groups) == 1 and None not in groups and (a.weights is None) == (b.weights is None):
-        shared += groups
+        shared += filter(None, groups)
     orders, sorted_keys = [], []
     for fit, at, outcome in zip(fits, (at_a, at_b), (keys_a, keys_b), strict=True):
         own = [x for x in fit.structure.design.variables if x not in shared]

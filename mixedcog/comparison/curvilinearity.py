@@ -180,7 +180,8 @@ class CurvilinearityCheck(Summarised):
             reading += " All use the discrete likelihood, so that they can be compared."
         tables = [Table("Fit", displayed(self.table), [reading])]
         tables += self._effects_tables() if len(self.effects) else []
-        alerts, notes = [], list(self.notes)
+        alerts: list[str] = []
+        notes = list(self.notes)
         for link, fit in self.fits.items():
             for kind, message in fit.findings:
                 if kind != "note":

@@ -83,9 +83,8 @@ class LikelihoodRatioTest(Summarised):
         if not self.boundary:
             return f"chi2({self.df})"
         bound = ", conservative" if len(self.boundary) > 1 else ""
-        return (
-            f"50:50 mixture of chi2({self.df - 1}) and chi2({self.df}), boundary-corrected{bound}"
-        )
+        mixture = f"50:50 mixture of chi2({self.df - 1}) and chi2({self.df})"
+        return f"{mixture}, boundary-corrected{bound}"
 
     def summary(self) -> Report:
         """The test as text, HTML or LaTeX."""

@@ -198,5 +198,8 @@ def _can_take_shape(
     def shape(values: FloatArray) -> Jet:
         return link.transform(Jet.variables(values), y)[0]
 
-    found = least_squares(lambda x: shape(x).value - latent, own, lambda x: shape(x).jacobian)
+    def excess(values: FloatArray) -> FloatArray:
+        return shape(values).value - latent
+
+    found = least_squares(excess, own, lambda values: shape(values).jacobian)
     return bool(np.abs(found.fun).max() < 1e-4 * np.ptp(latent))

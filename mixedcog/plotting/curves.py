@@ -8,8 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from mixedcog._typing import FloatArray
 from mixedcog.plotting import style
-from mixedcog.plotting.profiles import Profiles, choose_time, default_by, require_time, shown
+from mixedcog.plotting.profiles import (
+    Profiles,
+    choose_time,
+    default_by,
+    mean_label,
+    require_time,
+    shown,
+)
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -48,7 +56,7 @@ def _draw(
     ax: Axes, profiles: Profiles, curve: pd.DataFrame, index: int, count: int, width: float = 1.8
 ) -> Artist:
     """A curve, and its band if it has one. Over a factor, they are points and bars."""
-    look = style.series_style(index) | {"linewidth": width}
+    look: dict[str, Any] = style.series_style(index) | {"linewidth": width}
     x, has_band = np.array(profiles.times), "mean_ci_lower" in curve
     if profiles.is_stepwise:
         ax.set_xticks(range(len(x)), [style.literal(shown(time)) for time in profiles.times])
@@ -63,11 +71,22 @@ def _draw(
     return ax.plot(x, curve["mean"], **look)[0]
 
 
+def _mark_range(ax: Axes, fit: Prediction, which: str) -> None:
+    """Shade the impossible scores, where an unbounded model's curves reach them."""
+    observation, (bottom, top) = fit.structure.observation, ax.get_ylim()
+    if which == "mean" and observation.score_range and not observation.bounded:
+        low, high = observation.score_range
+        for span in ((bottom, low), (high, top)):
+            if span[0] < span[1]:
+                ax.axhspan(*span, color=style.GREY, alpha=0.1, linewidth=0, zorder=0)
+        ax.set_ylim(bottom, top)
+
+
 def _quantity(fit: Prediction, which: str, level: str = "population") -> str:
     if which == "latent":
         return "Latent level" if fit.structure.link else "Linear predictor"
-    subject = " of a typical subject" if level == "typical" else ""
-    return f"Mean {fit.structure.design.response_name}{subject}"
+    subject = ", typical subject" if level == "typical" else ""
+    return mean_label(fit) + subject
 
 
 def plot_trajectories(
@@ -98,10 +117,11 @@ def plot_trajectories(
         fit.get_prediction(profiles.rows(group), which, level, component=name).summary_frame(alpha)
         for group, name in series
     ]
-    figure, ax = style.figure_and_axes(ax)
+    figure, ax = style.figure_and_axes(ax, len(curves))
     handles = [_draw(ax, profiles, curve, k, len(curves)) for k, curve in enumerate(curves)]
     quantity = f"{_quantity(fit, which, level)} ({100 * (1 - alpha):g}% CI)"
     style.label_axes(ax, time, quantity, profiles.caption)
+    _mark_range(ax, fit, which)
     if by_class:
         style.add_legend(ax, handles, component_labels(fit))
     elif profiles.by is not None:
@@ -149,11 +169,12 @@ def plot_components(
         held = np.array(curves)[:, fit.estimate.sizes >= min(_FEW_SUBJECTS, fit.estimate.sizes[0])]
         is_bounded = which == "mean" and fit.structure.observation.bounded
         style.span_y(panel, np.array(curves) if is_bounded else held)
+        _mark_range(panel, fit, which)
     style.add_legend(panels[-1], handles, component_labels(fit))
     return figure
 
 
-def _draw_masses(ax: Axes, means: Sequence[float], shares: Sequence[float]) -> list[Artist]:
+def _draw_masses(ax: Axes, means: FloatArray, shares: FloatArray) -> list[Artist]:
     handles: list[Artist] = []
     for index, (mean, share) in enumerate(zip(means, shares, strict=True)):
         look = style.series_style(index)

@@ -10,11 +10,19 @@ import pandas as pd
 from scipy.special import betaincinv, ndtri
 
 from mixedcog._typing import BoolArray, FloatArray, IntArray
-from mixedcog.parallel import Seed
+from mixedcog.parallel import Seed, generator
 from mixedcog.plotting import style
 from mixedcog.plotting.curves import component_labels, has_classes
 from mixedcog.plotting.descriptive import time_bins
-from mixedcog.plotting.profiles import choose_time, covariate, is_categorical, require_time, shown
+from mixedcog.plotting.profiles import (
+    choose_time,
+    covariate,
+    is_categorical,
+    mean_label,
+    require_time,
+    score_name,
+    shown,
+)
 from mixedcog.results.base import normal_quantile
 
 if TYPE_CHECKING:
@@ -39,6 +47,7 @@ class _Visits:
         self._fit, self.frame = fit, rows.frame.iloc[order]
         self.y, self.subject = panel.scores.y[order], rows.subject[order]
         self.weights = panel.weights[self.subject]
+        self.repeats = self.weights if fit.structure.design.freq_weights else np.ones(len(order))
         #: The rows that have the values asked for.
         self.kept = np.ones(len(order), dtype=bool)
         for name, values in at.items():
@@ -84,19 +93,27 @@ def _set_ticks(ax: Axes, labels: list[str] | None) -> None:
         ax.set_xlim(-0.4, len(labels) - 0.6)
 
 
-def _standard_errors(
-    bins: IntArray, subject: IntArray, weights: FloatArray, y: FloatArray, repeats: FloatArray
-) -> FloatArray:
-    """The error of each bin's mean, allowing for a subject who has several visits in it."""
-    cells, first, cell = np.unique(
-        subject * (bins.max() + 1) + bins, return_index=True, return_inverse=True
-    )
-    totals = np.bincount(cell, weights * (y - np.nan_to_num(_means(bins, weights, y))[bins]))
-    where, repeats = cells % (bins.max() + 1), repeats[first]
-    count = np.bincount(where, repeats)
+def _binned(visits: _Visits, x: FloatArray, shares: FloatArray, fitted: FloatArray) -> FloatArray:
+    """By bin of ``x``: its mean, the fitted and the observed mean, and the latter's error.
+
+    ``shares`` says how much each row belongs to the series.
+    """
+    rows = np.flatnonzero(shares)
+    x, shares, y, repeats = x[rows], shares[rows], visits.y[rows], visits.repeats[rows]
+    weights = shares * visits.weights[rows]
+    bins = time_bins(x, shares * repeats)
+    means = np.array([_means(bins, weights, values) for values in (x, fitted[rows], y)])
+
+    # A subject's visits in one bin are not independent, so their errors are summed first.
+    cells = visits.subject[rows] * (bins.max() + 1) + bins
+    _, first, cell = np.unique(cells, return_index=True, return_inverse=True)
+    totals = np.bincount(cell, weights * (y - means[2, bins]))
+    count = np.bincount(bins[first], (shares * repeats)[first])
     with np.errstate(all="ignore"):
-        variance = np.bincount(where, totals**2 / repeats) * count / (count - 1)
-        return np.where(count > 1, np.sqrt(variance) / np.bincount(bins, weights), np.nan)
+        variance = np.bincount(bins[first], totals**2 / repeats[first]) * count / (count - 1)
+        errors = np.where(count > 1.5, np.sqrt(variance) / np.bincount(bins, weights), np.nan)
+    # A bin that holds only a sliver of a subject says nothing about the series.
+    return np.vstack([means, errors])[:, count > 0.5]
 
 
 def plot_fit(
@@ -116,40 +133,32 @@ def plot_fit(
     reach, visits = normal_quantile(alpha), _Visits(fit, at)
     time = require_time(choose_time(fit, time, [by, *at]))
     x, ticks = visits.axis(time)
-    repeats = visits.weights if fit.structure.design.freq_weights else np.ones(len(x))
 
     # Each series is a weight and a fitted value for every row.
     series: dict[str, tuple[FloatArray, FloatArray]] = {}
     if by is None and has_classes(fit):
+        posterior = fit.posterior.to_numpy()[visits.subject]
         for k, label in enumerate(component_labels(fit)):
-            chances = fit.posterior.to_numpy()[visits.subject, k]
             fitted = fit.predict(level=level, component=k + 1).to_numpy()
-            series[label] = chances * visits.kept, fitted
+            series[label] = posterior[:, k] * visits.kept, fitted
     else:
         fitted = fit.predict(level=level).to_numpy()
-        series = {label: (rows * 1.0, fitted) for label, rows in visits.groups(by).items()}
+        series = {
+            label: (rows.astype(np.float64), fitted) for label, rows in visits.groups(by).items()
+        }
 
-    figure, ax = style.figure_and_axes(ax)
+    figure, ax = style.figure_and_axes(ax, len(series) + 2)
     handles: list[Artist] = []
     for index, (shares, fitted) in enumerate(series.values()):
-        weights = shares * visits.weights
-        bins = x.astype(np.intp) if ticks else time_bins(x, shares * repeats)
-        where = _means(bins, weights, x) + (style.dodge(index, len(series)) if ticks else 0.0)
-        errors = reach * _standard_errors(bins, visits.subject, weights, visits.y, repeats)
-        look, seen = style.series_style(index), ~np.isnan(where)
-        marker = _MARKERS[index % len(_MARKERS)]
-        handles += ax.plot(where[seen], _means(bins, weights, fitted)[seen], linewidth=1.8, **look)
-        ax.errorbar(
-            where[seen],
-            _means(bins, weights, visits.y)[seen],
-            errors[seen],
-            fmt=marker,
-            color=look["color"],
-            markersize=4,
-            linewidth=0.9,
+        look, marker = style.series_style(index), _MARKERS[index % len(_MARKERS)]
+        where, line, observed, errors = (
+            _binned(visits, x, shares, fitted) if shares.any() else np.empty((4, 0))
         )
+        where += style.dodge(index, len(series)) if ticks else 0.0
+        handles += ax.plot(where, line, linewidth=1.8, **look)
+        ax.errorbar(where, observed, reach * errors, fmt=marker, color=look["color"], ms=4, lw=0.9)
     _set_ticks(ax, ticks)
-    style.label_axes(ax, time, f"Mean {fit.structure.design.response_name}", visits.caption)
+    style.label_axes(ax, time, mean_label(fit), visits.caption)
 
     labels = [f"Observed ({100 * (1 - alpha):g}% CI)", f"Fitted, {level} level"]
     colour = style.GREY if len(series) > 1 or by else style.series_colour(0)
@@ -169,7 +178,7 @@ def _thinned(count: int) -> IntArray:
     if count <= _MOST_DOTS:
         return np.arange(count)
     half = np.unique(np.geomspace(1, count / 2, _MOST_DOTS // 2).astype(np.intp)) - 1
-    return np.r_[half, count - 1 - half[::-1]]
+    return np.concatenate([half, count - 1 - half[::-1]])
 
 
 def _dots(ax: Axes, x: FloatArray, y: FloatArray, index: int, opacity: float) -> Artist:
@@ -187,15 +196,17 @@ def _draw_qq(ax: Axes, residuals: FloatArray, index: int, alpha: float, colour: 
     _dots(ax, expected, np.sort(residuals)[rank - 1], index, 0.9)
 
 
-def _draw_scatter(ax: Axes, x: FloatArray, residuals: FloatArray, index: int, total: int) -> None:
+def _draw_scatter(
+    ax: Axes, x: FloatArray, residuals: FloatArray, index: int, total: int, jitter: float
+) -> None:
     from matplotlib.patheffects import withStroke
 
     # A large sample is thinned at random, but keeps its extreme residuals.
-    chance = _MOST_DOTS / total
-    drawn = np.random.default_rng(0).random(len(x)) < chance
+    lottery, sideways = np.random.default_rng(index).random((2, len(x)))
+    drawn = lottery < _MOST_DOTS / total
     drawn[np.argsort(-np.abs(residuals))[:20]] = True
     opacity = float(np.clip(16 / np.sqrt(min(total, _MOST_DOTS)), 0.2, 0.8))
-    _dots(ax, x[drawn], residuals[drawn], index, opacity)
+    _dots(ax, (x + jitter * (sideways - 0.5))[drawn], residuals[drawn], index, opacity)
     bins, ones = time_bins(x), np.ones(len(x))
     means = np.array([_means(bins, ones, values) for values in (x, residuals)])
     ax.plot(
@@ -229,10 +240,10 @@ def plot_residuals(
     names = _PANELS if panel is None else (panel,)
     visits = _Visits(fit, at)
     groups = visits.groups(by)
-    residuals = fit.resid_quantile(rng=rng, kind=kind).to_numpy()
-    x, ticks = np.empty(0), None
+    residuals = np.asarray(fit.resid_quantile(generator(rng), kind), dtype=float)
+    x, ticks = visits.y, None
     if "scatter" in names:
-        x, ticks = (fit.fittedvalues.to_numpy(), None) if time is None else visits.axis(time)
+        x, ticks = visits.axis(time) if time else (np.asarray(fit.fittedvalues, dtype=float), None)
 
     figure, panels = style.figure_and_panels(len(names), ax, legend_entries=len(groups))
     guide: dict[str, Any] = {"color": "black", "linewidth": 0.8, "zorder": 1.5}
@@ -242,14 +253,15 @@ def plot_residuals(
                 colour = style.GREY if by is None else style.series_colour(index)
                 _draw_qq(axes, residuals[rows], index, alpha, colour)
             else:
-                _draw_scatter(axes, x[rows], residuals[rows], index, int(visits.kept.sum()))
+                total, jitter = int(visits.kept.sum()), 0.3 if ticks else 0.0
+                _draw_scatter(axes, x[rows], residuals[rows], index, total, jitter)
         if name == "qq":
             axes.axline((0, 0), slope=1, **guide)
             label = f"Normal quantile ({100 * (1 - alpha):g}% band)"
         else:
             axes.axhline(0, **guide)
             _set_ticks(axes, ticks)
-            label = time or f"Fitted {fit.structure.design.response_name}"
+            label = time or f"Fitted {score_name(fit)}"
         style.label_axes(axes, label, "Quantile residual", visits.caption)
     if by is not None:
         handles = [

@@ -12,6 +12,7 @@ from mixedcog._typing import FloatArray
 from mixedcog.engine.threads import numerical_work
 from mixedcog.plotting import style
 from mixedcog.plotting.named import named
+from mixedcog.plotting.profiles import score_name
 from mixedcog.results.base import ResultsBase
 
 if TYPE_CHECKING:
@@ -73,17 +74,19 @@ def _standardised(fit: ResultsBase) -> _Curve:
 
 
 def _draw(ax: Axes, curve: _Curve, index: int) -> Artist:
-    look = style.series_style(index) | {"linewidth": 1.8}
+    look: dict[str, Any] = style.series_style(index) | {"linewidth": 1.8}
     if curve.steps is None:
         return ax.plot(curve.latent, curve.scores, **look)[0]
     cuts, overhang = curve.latent, _OVERHANG * (np.ptp(curve.latent) or 10.0)
     edges = np.r_[cuts[0] - overhang, cuts, cuts[-1] + overhang]
+    # The steps set this curve apart, and a dash pattern would hide them.
+    look |= {"linestyle": "-", "linewidth": 1.3}
     return ax.plot(edges, np.r_[curve.steps, curve.steps[-1]], drawstyle="steps-post", **look)[0]
 
 
 def _label(ax: Axes, fits: Sequence[ResultsBase], latent: str, title: str | None = None) -> None:
     design = fits[0].structure.design
-    names = dict.fromkeys(fit.structure.design.response_name for fit in fits)
+    names = dict.fromkeys(map(score_name, fits))
     style.label_axes(ax, latent, ", ".join(names), title)
     if design.response_levels and len(names) == 1:
         labels = design.response_levels
@@ -132,7 +135,7 @@ def plot_links(
     """
     by_name = named(fits)
     curves = [(_standardised if standardise else _curve)(fit) for fit in by_name.values()]
-    figure, ax = style.figure_and_axes(ax)
+    figure, ax = style.figure_and_axes(ax, len(curves))
     handles = [_draw(ax, curve, index) for index, curve in enumerate(curves)]
     _label(ax, list(by_name.values()), "Latent level" + " (standardised)" * standardise)
     style.add_legend(ax, handles, list(by_name))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.polynomial import Polynomial
 
-from mixedcog.formula import Variable
+from mixedcog.formula import Variable, parse
 from mixedcog.plotting import style
 
 if TYPE_CHECKING:
@@ -23,6 +23,18 @@ _QUANTILES = (0.1, 0.5, 0.9)
 def shown(value: Any) -> str:
     """A covariate's value in a label."""
     return f"{value:.5g}" if isinstance(value, float) else str(value)
+
+
+def score_name(fit: ResultsBase) -> str:
+    """The score as typed; under ``cbind``, the count of correct items."""
+    return parse(fit.model.formula).outcomes[0].label
+
+
+def mean_label(fit: ResultsBase) -> str:
+    """The name of an axis of mean scores."""
+    levels = fit.structure.design.response_levels
+    scale = f", from {levels[0]} = 0 to {levels[-1]} = {len(levels) - 1}" if levels else ""
+    return f"Mean {score_name(fit)}{scale}"
 
 
 def is_categorical(variable: Variable) -> bool:
@@ -56,14 +68,32 @@ def choose_time(fit: ResultsBase, time: str | None, taken: Iterable[Any] = ()) -
         within = _share_within(fit, name) if fit.model.has_data else 0.0
         return within > 1e-9, not is_categorical(design.variables[name]), round(within, 1)
 
-    # Dummies and powers of time vary as much as it does; the first in the formula wins.
-    return max(names, key=rank)
+    chosen = max(names, key=rank)
+    if not fit.model.has_data or is_categorical(design.variables[chosen]):
+        return chosen
+    # A column of squared times varies as much as time itself.
+    frame = fit.model.rows.frame
+    for name in names:
+        if name != chosen and not is_categorical(design.variables[name]):
+            other, column = frame[name], frame[chosen]
+            is_earlier = names.index(name) < names.index(chosen)
+            if _polynomial(other, column) and (is_earlier or not _polynomial(column, other)):
+                return name
+    return chosen
+
+
+def _polynomial(time: pd.Series[float], column: pd.Series[float]) -> Polynomial | None:
+    """The polynomial of time, up to a cubic, that a column is; None if it is none."""
+    x, y = time.to_numpy(), column.to_numpy()
+    curve = Polynomial.fit(x, y, min(3, time.nunique() - 1), full=True)[0]
+    # With few rows, anything is a polynomial of time.
+    return curve if len(x) > 8 and (y - curve(x)).std() < 1e-3 * y.std() else None
 
 
 def _share_within(fit: ResultsBase, name: str) -> float:
     """The share of a covariate's variance that is within subjects."""
     panel, column = fit.model.panel, fit.model.rows.frame[name]
-    values = (column.cat.codes if column.dtype == "category" else column).to_numpy(dtype=float)
+    values = np.asarray(column.cat.codes if column.dtype == "category" else column, dtype=float)
     within = values - panel.spread(panel.total(values) / panel.counts)
     return float(within.var() / values.var()) if values.var() else 0.0
 
@@ -111,6 +141,8 @@ class Profiles:
         self._frame = fit.model.rows.frame if fit.model.has_data else None
         for name in at.keys() - set(design.response_columns):
             covariate(fit, name, "Each fixed value")
+        if missing := [name for name in at if np.any(pd.isna(at[name]))]:
+            raise ValueError(f"The value given for {missing[0]!r} is missing. Give another.")
         if by is not None and by == time:
             raise ValueError(f"time and by are both {by!r}. Name another covariate as one of them.")
         self.is_stepwise = time is None or is_categorical(design.variables[time])
@@ -144,7 +176,7 @@ class Profiles:
             )
         if self.is_stepwise:
             return list(given)
-        return list(np.linspace(*given, _N_TIMES)) if len(given) == 2 else sorted(given)
+        return list(np.linspace(given[0], given[1], _N_TIMES)) if len(given) == 2 else sorted(given)
 
     def _groups(self, by: str, given: Any) -> list[Any]:
         variable = covariate(self._fit, by, "by")
@@ -167,10 +199,8 @@ class Profiles:
             self._held[name] = variable.mode
             return
         if self._frame is not None and not self.is_stepwise:
-            time, values = self._frame[self.time], self._frame[name].to_numpy()
-            # With few rows, anything is a polynomial of time.
-            curve = Polynomial.fit(time, values, min(3, time.nunique() - 1), full=True)[0]
-            if len(time) > 8 and (values - curve(time.to_numpy())).std() < 1e-3 * values.std():
+            curve = _polynomial(self._frame[self.time], self._frame[name])
+            if curve is not None:
                 self._following[name] = curve(np.array(self.times))
                 return
         self._held[name] = variable.mean

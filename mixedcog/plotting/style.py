@@ -34,9 +34,9 @@ _MAX_ENTRIES_INSIDE = 4
 _MAX_LEGEND_ROWS = 14
 
 
-def figure_and_axes(ax: Axes | None = None) -> tuple[Figure, Axes]:
+def figure_and_axes(ax: Axes | None = None, legend_entries: int = 0) -> tuple[Figure, Axes]:
     """The axes to draw on and their figure: the user's, untouched, or new ones."""
-    figure, (axes,) = figure_and_panels(1, ax)
+    figure, (axes,) = figure_and_panels(1, ax, legend_entries)
     return figure, axes
 
 

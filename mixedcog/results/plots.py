@@ -47,6 +47,8 @@ class Plots(Residuals, Components):
     ) -> Figure:
         """Draw the predicted mean score over time, with pointwise confidence bands.
 
+        Where an unbounded model leaves the declared ``score_range``, the background is grey.
+
         Parameters
         ----------
         time : str, optional
