@@ -68,7 +68,7 @@ class PredictionResults:
         share = np.clip((values - low) / length, _EDGE, 1 - _EDGE)
         ends = intervals(share.ravel(), (errors / length).ravel(), ["share"], alpha)
         reach = np.abs(ends.T.reshape(shape) - share) * length
-        return np.clip([values - reach[0], values + reach[1]], low, high)
+        return np.asarray(np.clip([values - reach[0], values + reach[1]], low, high))
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """The last two columns of ``summary_frame``."""

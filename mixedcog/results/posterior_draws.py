@@ -84,8 +84,8 @@ def _metropolis(
     """Independence sampling from a standard t, for each row of x with its own log density."""
 
     def log_weight(x: FloatArray) -> FloatArray:
-        kernel: FloatArray = np.log1p((x * x).sum(axis=1) / _DEGREES)
-        return log_density(x) + (_DEGREES + x.shape[1]) / 2 * kernel
+        kernel = np.log1p((x * x).sum(axis=1) / _DEGREES)
+        return np.asarray(log_density(x) + (_DEGREES + x.shape[1]) / 2 * kernel)
 
     current = log_weight(x)
     for _ in range(_STEPS):

@@ -39,7 +39,7 @@ class Residuals(Prediction):
     def resid(self) -> pd.Series[float]:
         """The score less ``fittedvalues``, in points. To check a model, use ``resid_quantile``."""
         fitted = self.fittedvalues
-        return (np.asarray(self.endog) - fitted).rename("residual")
+        return fitted.rsub(np.asarray(self.endog)).rename("residual")
 
     def resid_quantile(self, rng: Seed = None, kind: str = "posterior") -> pd.Series[float]:
         """Randomised quantile residuals: the normal quantile of each score's CDF.
