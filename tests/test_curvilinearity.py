@@ -59,6 +59,14 @@ def test_no_alarm_on_linear_data_even_with_a_borderline_pvalue(whole):
         assert "adequate" in check.verdict
 
 
+def test_no_alarm_when_most_possible_scores_are_unseen():
+    data = linear_scores(0, whole=False).iloc[:100].assign(y=lambda x: (30 * x["y"]).round())
+    check = mc.check_curvilinearity("y ~ t*x + (1|id)", data, (0, 1800))
+    assert check.table["aic"].idxmin() == "threshold"
+    assert not check.curvilinear
+    assert "happen not to occur" in " ".join(repr(check).split())
+
+
 def test_few_levels_and_the_callers_functions(cohort):
     def decades(age):
         return (age - 75) / 10

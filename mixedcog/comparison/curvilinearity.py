@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _LINEAR = "linear"
-# On linear data, a curved link gains this much AIC about once in 1,000 times, or less.
+# On linear data, two more parameters gain this much AIC about once in 1,000 times.
 _DECISIVE_AIC = 10.0
 _FEW_LEVELS = 6
 
@@ -77,9 +77,18 @@ class CurvilinearityCheck(Summarised):
         return [link for link, fit in self.fits.items() if link != _LINEAR and fit.converged]
 
     @property
+    def _charged_aic(self) -> pd.Series[float]:
+        """AIC with a parameter counted for each score that a link rules out for being unseen.
+
+        Otherwise thresholds would win on any sparse score, however linear.
+        """
+        links = [_LINEAR, *self._curved]
+        return self.table["aic"][links] + [2 * _n_ruled_out(self.fits[link]) for link in links]
+
+    @property
     def best(self) -> str:
-        """The link with the lowest AIC, leaving out a curved one that did not converge."""
-        return str(self.table["aic"][[_LINEAR, *self._curved]].idxmin())
+        """The converged link with the lowest AIC, once thresholds pay for their empty levels."""
+        return str(self._charged_aic.idxmin())
 
     @property
     def aic_gain(self) -> float:
@@ -90,7 +99,8 @@ class CurvilinearityCheck(Summarised):
     @property
     def curvilinear(self) -> bool:
         """Whether a curved link is clearly better: by more than 10 points of AIC."""
-        return self.aic_gain > _DECISIVE_AIC
+        aic = self._charged_aic
+        return bool(aic[_LINEAR] - aic.min() > _DECISIVE_AIC)
 
     @property
     def _conclusions(self) -> pd.DataFrame:
@@ -178,6 +188,13 @@ class CurvilinearityCheck(Summarised):
         reading = "Lower is better."
         if self.table.attrs["likelihood"] == "discrete":
             reading += " All use the discrete likelihood, so that they can be compared."
+        if self.best != self.table["aic"][self._charged_aic.index].idxmin() or (
+            self.aic_gain > _DECISIVE_AIC and not self.curvilinear
+        ):
+            reading += (
+                " Thresholds gain from ruling out scores that happen not to occur, so the verdict "
+                "counts a parameter for each."
+            )
         tables = [Table("Fit", displayed(self.table), [reading])]
         tables += self._effects_tables() if len(self.effects) else []
         alerts: list[str] = []
@@ -194,6 +211,12 @@ class CurvilinearityCheck(Summarised):
         return plot_links(self.fits, ax=ax)
 
 
+def _n_ruled_out(fit: MixedResults) -> int:
+    """How many whole scores between a link's lowest and highest have no probability."""
+    levels = fit.structure.observation.levels
+    return 0 if levels is None else round(np.ptp(levels)) + 1 - len(levels)
+
+
 def _p(pvalue: float) -> str:
     text = format_pvalue(pvalue)
     return f"p < {text[1:]}" if text.startswith("<") else f"p = {text}"
@@ -204,7 +227,7 @@ def _curved_links(model: LatentProcessModel) -> tuple[list[str], tuple[str, ...]
     structure = model.structure
     outcome = outcome_of(structure.design, model.rows, structure.observation.score_range)
     n_levels = len(outcome.values)
-    if not outcome.is_whole or n_levels > MAX_LEVELS:
+    if structure.observation.levels is None or n_levels > MAX_LEVELS:
         note = f"Thresholds were not fitted: they need at most {MAX_LEVELS} whole-number scores."
         return ["beta"], (note,)
     if n_levels <= _FEW_LEVELS:

@@ -201,5 +201,8 @@ def _can_take_shape(
     def excess(values: FloatArray) -> FloatArray:
         return shape(values).value - latent
 
-    found = least_squares(excess, own, lambda values: shape(values).jacobian)
+    def slopes(values: FloatArray) -> FloatArray:
+        return shape(values).jacobian
+
+    found = least_squares(excess, own, slopes)
     return bool(np.abs(found.fun).max() < 1e-4 * np.ptp(latent))
