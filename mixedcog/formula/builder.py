@@ -5,14 +5,16 @@ from types import MappingProxyType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mixedcog._typing import FloatArray
+from mixedcog.formula.cautions import warn_of_duplicates, warn_of_labels, warn_of_missing_code
 from mixedcog.formula.columns import Column, read_column, read_numbers
 from mixedcog.formula.design import Design
 from mixedcog.formula.encoding import Encoding, Value, check_row_wise, compute, learn_encoding
 from mixedcog.formula.errors import FormulaError, count
 from mixedcog.formula.expression import Expression
-from mixedcog.formula.labels import Labels, Level, as_labels, warn_of_lookalikes
+from mixedcog.formula.labels import Labels, Level, as_labels
 from mixedcog.formula.parser import Formula, parse, terms_by_part
 from mixedcog.formula.response import learn_response_levels
 from mixedcog.formula.rows import Rows
@@ -20,7 +22,7 @@ from mixedcog.formula.sample import Sample, complete_rows
 from mixedcog.formula.scope import Scope
 from mixedcog.formula.subjects import check_weights, subject_weights
 from mixedcog.formula.table import Table
-from mixedcog.formula.variables import summarise
+from mixedcog.formula.variables import Variable, summarise_labels, summarise_numbers, tally
 
 # Frequency weights repeat the rows that knots and centres are learnt from, up to this many.
 _MAX_REPEATED_ROWS = 5_000_000
@@ -32,7 +34,7 @@ def build(
     *,
     context: Mapping[str, Any],
     extra: Mapping[str, str] = MappingProxyType({}),
-    groups: str | None = None,
+    groups: Any = None,
     weights: Any = None,
     freq_weights: Any = None,
     subset: Any = None,
@@ -51,7 +53,7 @@ def build(
         The caller's namespace. Functions, constants and knots may come from it; data may not.
     extra : mapping of str to str
         A one-sided formula for each further part, such as ``{"sigma": "age"}``.
-    groups : str, optional
+    groups : str or a column of ``data``, optional
         The column of subject ids, if no random term names it. With neither, each row is a subject.
     weights, freq_weights : str or array_like, optional
         At most one, constant within a subject. Subjects with weight 0 are removed.
@@ -105,7 +107,7 @@ def build(
         freq_weights=None if freq_weights is None else weight_name,
         response_levels=learn_response_levels(parsed, values),
         variables={
-            name: summarise(sample.columns[name], levels.get(name), repeats)
+            name: _describe(name, sample.columns[name], levels.get(name), repeats)
             for name in scope.columns(*covariates)
         },
         _scope=scope,
@@ -116,7 +118,12 @@ def build(
             if isinstance(column, Labels)
         },
     )
-    _warn_of_lookalikes(sample)
+    warn_of_labels(sample)
+    warn_of_duplicates(table.data, sample, list(design.variables), design.response_columns)
+    if not (parsed.response.is_name or parsed.failures):
+        # The model checks the score itself, in which a transformation would hide a code.
+        for name in set(design.response_columns) - set(design.variables):
+            _describe(name, sample.columns[name], None, repeats)
     return design, design.assemble(sample, values, list(terms), response=True, weights=by_subject)
 
 
@@ -131,7 +138,9 @@ def _read_columns(
     return {name: read_column(name, table.column(name), roles[name]) for name in roles}
 
 
-def _group_column(table: Table, parsed: Formula, groups: str | None) -> str | None:
+def _group_column(table: Table, parsed: Formula, groups: Any) -> str | None:
+    if isinstance(groups, pd.Series) and table.holds(groups):
+        groups = str(groups.name)
     if groups is not None and not isinstance(groups, str):
         raise TypeError(
             f"groups must be the name of a column, such as 'id', not {type(groups).__name__}."
@@ -230,9 +239,13 @@ def _levels_by_column(
     return found
 
 
-def _warn_of_lookalikes(sample: Sample) -> None:
-    for name, column in sample.columns.items():
-        if isinstance(column, Labels) and not column.is_numeric and name != sample.group:
-            warn_of_lookalikes(name, column.levels, "levels")
-    if sample.group is not None and sample.ids.dtype.kind not in "biufmM":
-        warn_of_lookalikes(sample.group, sample.ids.tolist(), "ids")
+def _describe(
+    name: str, column: Column, levels: tuple[Level, ...] | None, repeats: FloatArray | None
+) -> Variable:
+    """Summarise a column, with a warning if it seems to hold a missing-value code."""
+    if isinstance(column, Labels):
+        return summarise_labels(column, levels, repeats)
+    counted = tally(column, repeats)
+    if levels is None:
+        warn_of_missing_code(name, counted)
+    return summarise_numbers(counted, levels)

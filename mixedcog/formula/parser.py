@@ -86,7 +86,10 @@ def parse(formula: str) -> Formula:
         For any string that is not a valid formula.
     """
     if not isinstance(formula, str):
-        raise TypeError(f"The formula must be a string like 'y ~ t + (1|id)', not {formula!r:.60}.")
+        raise TypeError(
+            "The formula must be a string like 'y ~ t + (1|id)', and come before the data; "
+            f"got {type(formula).__name__}."
+        )
     return _parse(formula)
 
 

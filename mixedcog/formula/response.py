@@ -48,10 +48,21 @@ def code_response(
     label, value = formula.response.label, values[formula.response.label]
     if levels is not None and isinstance(value, Labels):
         return value.recode(levels, label).codes.astype(np.float64), None
-    y = as_vector(label, value).copy()
+    y = _whole_if_nearly(as_vector(label, value))
     if formula.failures is None:
         return y, None
-    return y, y + as_vector(formula.failures.label, values[formula.failures.label])
+    return y, _whole_if_nearly(
+        y + as_vector(formula.failures.label, values[formula.failures.label])
+    )
+
+
+def _whole_if_nearly(scores: FloatArray) -> FloatArray:
+    """A copy, without the rounding error that ``share * 30`` leaves on whole numbers."""
+    whole = np.rint(scores)
+    if np.array_equal(whole, scores):
+        return whole
+    tolerance = min(1e-13 * np.abs(scores).max(), 1e-9)
+    return whole if np.abs(scores - whole).max() <= tolerance else scores.copy()
 
 
 def as_vector(label: str, value: Value) -> FloatArray:

@@ -50,8 +50,17 @@ class Table:
         folded = {fold(column.removeprefix("ï»¿")): column for column in self._labels}
         close = difflib.get_close_matches(fold(name), folded, n=1, cutoff=0.7)
         close = close or [key for key in folded if re.split(r"\W", key)[0] == fold(name)]
+        waves = re.compile(
+            rf"{re.escape(fold(name))}[\W_]*[a-z]{{0,5}}\d+|[a-z]\d+_?{re.escape(fold(name))}"
+        )
+        wide = [column for key, column in folded.items() if waves.fullmatch(key)]
         if len(folded) == 1 and re.search("[;\t,]", next(iter(self._labels))):
             hint = f"Its only column is {listing(list(self._labels))}: check sep= in read_csv."
+        elif len(wide) > 1 and fold(name) not in folded:
+            hint = (
+                f"It has {listing(wide, 3)}, so it seems to be wide. Reshape it to long form, "
+                "one row a visit, as with pd.wide_to_long."
+            )
         elif close:
             hint = f"Did you mean {folded[close[0]]!r}?"
             if not folded[close[0]].replace(".", "_").isidentifier():
@@ -69,6 +78,10 @@ class Table:
         if series.ndim != 1:
             raise FormulaError(f"The data has several columns named {name!r}; rename or drop one.")
         return self._selection(series)
+
+    def holds(self, series: "pd.Series[Any]") -> bool:
+        """Whether a Series is one of the data's own columns, as ``data["id"]`` is."""
+        return series.name in self.data.columns and series.equals(self.data[series.name])
 
     def aligned(self, name: str, values: Any) -> "pd.Series[Any]":
         """Match a Series to the rows by label, or an array by position."""

@@ -1,12 +1,11 @@
 """Summaries of the covariates, which outlive the data."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mixedcog._typing import FloatArray
-from mixedcog.formula.columns import Column
 from mixedcog.formula.labels import Labels, Level
 
 
@@ -34,20 +33,33 @@ class Variable:
     mode: Any
 
 
-def summarise(
-    column: Column, levels: tuple[Level, ...] | None, repeats: FloatArray | None
-) -> Variable:
-    """Describe a complete column, counting each row ``repeats`` times."""
-    if isinstance(column, Labels):
-        mode = column.levels[np.bincount(column.codes, repeats).argmax()]
-        return Variable(
-            levels or column.levels, np.nan, np.nan, np.nan, len(column.levels) == 2, mode
-        )
+class Tally(NamedTuple):
+    """A numeric column's sorted distinct values, and the number of rows with each."""
+
+    values: FloatArray
+    counts: FloatArray
+
+
+def tally(column: FloatArray, repeats: FloatArray | None) -> Tally:
+    """Count a complete column's values, each row ``repeats`` times."""
     if repeats is None:
         distinct, counts = np.unique(column, return_counts=True)
-    else:
-        distinct, codes = np.unique(column, return_inverse=True)
-        counts = np.bincount(codes, repeats)
+        return Tally(distinct, counts.astype(np.float64))
+    distinct, codes = np.unique(column, return_inverse=True)
+    return Tally(distinct, np.bincount(codes, repeats).astype(np.float64))
+
+
+def summarise_labels(
+    column: Labels, levels: tuple[Level, ...] | None, repeats: FloatArray | None
+) -> Variable:
+    """Describe a complete factor, counting each row ``repeats`` times."""
+    mode = column.levels[np.bincount(column.codes, repeats).argmax()]
+    return Variable(levels or column.levels, np.nan, np.nan, np.nan, len(column.levels) == 2, mode)
+
+
+def summarise_numbers(column: Tally, levels: tuple[Level, ...] | None) -> Variable:
+    """Describe a numeric column."""
+    distinct, counts = column
     with np.errstate(all="ignore"):
         mean = float((distinct * (counts / counts.sum())).sum())
     low, high, mode = map(float, (distinct[0], distinct[-1], distinct[counts.argmax()]))

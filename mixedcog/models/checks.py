@@ -50,19 +50,29 @@ def check_subjects(design: Design, rows: Rows, mixing: Mixing) -> None:
         )
 
 
-def check_random_effects(design: Design, rows: Rows, observation: Observation) -> None:
-    """Raise if the visits cannot separate the random effects from the error or each other."""
-    names = design.parts["random"].names
-    if not names:
-        return
-    if len(rows.ids) == len(rows.subject) and not (
-        names == ["Intercept"] and observation.identifies_single_visits(rows.trials)
-    ):
+def _check_repeated_measures(design: Design, rows: Rows) -> None:
+    if len(rows.ids) == len(rows.subject):
         raise ValueError(
             f"There are no repeated measures: each {design.group} has one row, so the random "
             "effects cannot be told from the error. Check the grouping column and that the data "
             "has one row a visit, or remove the random term."
         )
+    scores = [values[:, None] for values in (rows.y, rows.trials) if values is not None]
+    if not any(_varies_within(values, rows).any() for values in scores):
+        raise ValueError(
+            f"The score {design.response_name!r} is constant within subjects, so there are no "
+            f"repeated measures to tell the random effects from the error. Check that it is the "
+            f"score at each visit, not a baseline value, and that {design.group} names the subjects."
+        )
+
+
+def check_random_effects(design: Design, rows: Rows, observation: Observation) -> None:
+    """Raise if the visits cannot separate the random effects from the error or each other."""
+    names = design.parts["random"].names
+    if not names:
+        return
+    if not (names == ["Intercept"] and observation.identifies_single_visits(rows.trials)):
+        _check_repeated_measures(design, rows)
     if "Intercept" in names and len(names) > 1:
         varies = _varies_within(rows.matrices["random"][:, 1:], rows).any(axis=1)
         if not varies.all():

@@ -10,6 +10,7 @@ from mixedcog._typing import FloatArray, IntArray
 from mixedcog.formula import Design, Rows
 from mixedcog.mixing import Mixing
 from mixedcog.observation.base import Observation
+from mixedcog.observation.outcome import check_size
 
 # What is left of a column, against its spread, below which the others explain it.
 # It allows for columns that were saved in single precision.
@@ -39,6 +40,8 @@ def _whitener(columns: FloatArray, names: Sequence[str], part: str) -> FloatArra
     """The upper triangular map to orthonormal columns; an error if they are collinear."""
     if not names:
         return np.empty((0, 0))
+    for name, size in zip(names, np.abs(columns).max(axis=0), strict=True):
+        check_size(name, size)
     triangle = np.linalg.qr(np.r_[columns, np.zeros((len(names), len(names)))], "r")
     dependent = np.flatnonzero(np.abs(triangle.diagonal()) <= _negligible(columns))
     if dependent.size:
@@ -129,9 +132,11 @@ def _location(
     own, common = columns[:, : len(varying)], columns[:, len(varying) :]
     kept = np.arange(len(fixed))
     if varying:
+        # The components may absorb a fixed effect, but not hide that two are collinear.
+        _whitener(common, fixed, "fixed effects")
         basis = own @ _whitener(own, varying, "terms that differ between components")
         left = np.linalg.norm(common - basis @ (basis.T @ common), axis=0)
-        is_kept = (left > _negligible(common)) | (np.linalg.norm(common[1:], axis=0) < _ROUNDING)
+        is_kept = left > _negligible(common)
         if "Intercept" in fixed:
             is_kept[0] = "Intercept" not in varying and (is_link or left[0] > 1e-8)
         kept = kept[is_kept]

@@ -7,7 +7,7 @@ from formulaic.utils.context import capture_context
 
 from mixedcog.mixing import Mixing
 from mixedcog.models.base import MixedModel
-from mixedcog.observation import by_name
+from mixedcog.models.options import explains_options, read_family
 
 
 class MixedGAMLSS(MixedModel):
@@ -16,6 +16,7 @@ class MixedGAMLSS(MixedModel):
     title = "Mixed GAMLSS"
 
     @classmethod
+    @explains_options
     def from_formula(
         cls,
         formula: str,
@@ -23,8 +24,8 @@ class MixedGAMLSS(MixedModel):
         *,
         family: str,
         link: str | None = None,
-        sigma: str = "1",
-        nu: str = "1",
+        sigma: str | None = "1",
+        nu: str | None = "1",
         score_range: tuple[float, float] | None = None,
         mixing: Mixing | None = None,
         groups: str | None = None,
@@ -44,6 +45,7 @@ class MixedGAMLSS(MixedModel):
         data : DataFrame
             One row a visit. It is neither changed nor kept.
         family : {"normal", "t", "binomial", "betabinomial", "tobit"}
+            R's names, such as ``"gaussian"`` and ``"BB"``, work too.
         link : {"logit", "probit", "cloglog"}, optional
             For the binomial and beta-binomial families; logit by default.
         sigma, nu : str
@@ -55,8 +57,8 @@ class MixedGAMLSS(MixedModel):
         mixing, groups, subset, missing, weights, freq_weights, eval_env
             As in :meth:`LatentProcessModel.from_formula`.
         """
-        observation = by_name(family, link=False).with_link(link)
-        formulas = {"sigma": sigma, "nu": nu}
+        observation = read_family(family, link)
+        formulas = {"sigma": "1" if sigma is None else sigma, "nu": "1" if nu is None else nu}
         for name, text in formulas.items():
             if name not in observation.scale_names and str(text).strip("~ ") != "1":
                 raise ValueError(f"The {observation.label} has no {name}. Leave {name}= out.")
@@ -67,7 +69,7 @@ class MixedGAMLSS(MixedModel):
             mixing,
             score_range,
             {name: formulas.get(name, "1") for name in observation.scale_names},
-            context=capture_context(eval_env + 1),
+            context=capture_context(eval_env + 2),  # Past this frame and its decorator's.
             groups=groups,
             subset=subset,
             missing=missing,

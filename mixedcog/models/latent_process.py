@@ -7,7 +7,7 @@ from formulaic.utils.context import capture_context
 
 from mixedcog.mixing import Mixing
 from mixedcog.models.base import MixedModel
-from mixedcog.observation import by_name
+from mixedcog.models.options import explains_options, read_link
 from mixedcog.observation.link import Link
 
 
@@ -17,6 +17,7 @@ class LatentProcessModel(MixedModel):
     title = "Latent process mixed model"
 
     @classmethod
+    @explains_options
     def from_formula(
         cls,
         formula: str,
@@ -44,6 +45,7 @@ class LatentProcessModel(MixedModel):
             One row a visit. It is neither changed nor kept.
         link : str or a link from ``mixedcog.links``
             ``"threshold"``, ``"linear"``, ``"sqrt"``, ``"log"``, ``"beta"`` or ``"splines"``.
+            lcmm's names, such as ``"5-quant-splines"``, work too.
         score_range : (float, float), optional
             The lowest and the highest possible score. The sqrt, log, Beta and spline
             links need it.
@@ -67,17 +69,15 @@ class LatentProcessModel(MixedModel):
             raise ValueError(
                 f'latent_scale must be "residual" or "intercept"; got {latent_scale!r}.'
             )
-        if isinstance(link, type) and issubclass(link, Link):
-            link = link()
         return cls._from_formula(
             formula,
             data,
-            link if isinstance(link, Link) else by_name(link, link=True)(),
+            read_link(link),
             mixing,
             score_range,
             {},
             latent_scale,
-            context=capture_context(eval_env + 1),
+            context=capture_context(eval_env + 2),  # Past this frame and its decorator's.
             groups=groups,
             subset=subset,
             missing=missing,

@@ -7,17 +7,12 @@ from typing import Any
 import numpy as np
 
 from mixedcog._typing import FloatArray
+from mixedcog.formula.codes import MISSING_CODES, stray_code
 from mixedcog.observation.scores import distinct_values
 
 MAX_WHOLE_LEVELS = 2001
-_MISSING_CODES = np.array(
-    [
-        *(-1, -2, -3, -4, -5, -6, -7, -8, -9, -66, -77, -88, -97, -98, -99),
-        *(-777, -888, -997, -998, -999, -7777, -8888, -9998, -9999, -99999),
-        *(77, 88, 95, 96, 97, 98, 99, 555, 666, 777, 888, 995, 996, 997, 998, 999),
-        *(7777, 8888, 9996, 9997, 9998, 9999, 99999, 999999, 99.9, 999.9, -9.9, -99.9, -999.9),
-    ]
-)
+# Beyond this size, or its inverse, squares and their sums leave floating point.
+MAX_SIZE = 1e100
 
 
 def checked_range(score_range: Any) -> tuple[float, float] | None:
@@ -35,6 +30,15 @@ def checked_range(score_range: Any) -> tuple[float, float] | None:
             f"(0, 30); got {score_range!r}."
         )
     return low, high
+
+
+def check_size(name: str, size: float) -> None:
+    """Raise if a column's values are too large or too small to compute with."""
+    if size and not 1 / MAX_SIZE < size < MAX_SIZE:
+        raise ValueError(
+            f"{name} has values of the order of {size:.0e}, too {'small' if size < 1 else 'large'} "
+            "to compute with. Recode any missing-value code as NaN, or rescale it."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,12 +123,12 @@ class Outcome:
             bad = self.y[self.y != np.rint(self.y)]
             raise ValueError(
                 f"The {model} needs whole-number scores, but {self.name!r} has {bad.size} "
-                f"non-integer value(s), such as {bad[0]:.10g}. Use the raw count, correct or "
+                f"non-integer value(s), such as {bad[0]}. Use the raw count, correct or "
                 "round those scores, or choose a continuous link or family."
             )
 
     def check_varies(self) -> None:
-        """Raise if every score is the same."""
+        """Raise if every score is the same, or they are too large or small to compute with."""
         shares = self.y if self.trials is None else self.y / np.maximum(self.trials, 1)
         if shares.min() == shares.max():
             value = f"{self.y[0]:g}" if self.labels is None else self.labels[int(self.y[0])]
@@ -132,6 +136,7 @@ class Outcome:
                 f"The score {self.name!r} does not vary (it is {value} throughout), so there is "
                 "nothing to model. Check the column and any subset."
             )
+        check_size(f"The score {self.name!r}", float(np.abs(self.values[[0, -1]]).max()))
 
     def check_range(self) -> None:
         """Raise on scores outside the declared range."""
@@ -144,7 +149,7 @@ class Outcome:
             shown = ", ".join(f"{value:.10g}" for value in outside[:5])
             cause = (
                 "That is likely a missing-value code: recode it as NaN"
-                if np.isin(outside, _MISSING_CODES).any()
+                if np.isin(outside, MISSING_CODES).any()
                 else "Correct them, recode any missing-value code as NaN"
             )
             raise ValueError(
@@ -152,23 +157,22 @@ class Outcome:
                 f"{shown}{', ...' if outside.size > 5 else ''}. {cause}, or correct score_range."
             )
 
-    def check_missing_codes(self) -> None:
-        """Raise if a usual missing-value code lies apart from every other score."""
-        is_code = np.isin(self.values, _MISSING_CODES)
-        others = self.values[~is_code]
-        if self.labels is not None or len(others) < 2:
+    def check_missing_codes(self, fitted: FloatArray | None = None) -> None:
+        """With no range declared, raise if a usual missing-value code lies apart from the rest.
+
+        The scores of new subjects are judged together with the ``fitted`` levels.
+        """
+        if not (self.score_range is None and self.labels is None and self.trials is None):
             return
-        for code in self.values[is_code & ((self.values < others[0]) | (self.values > others[-1]))]:
-            # Scores that run up to the code through other code-like values are no gap.
-            low, high = sorted((code, others[0] if code < others[0] else others[-1]))
-            gap = np.diff(self.values[(self.values >= low) & (self.values <= high)]).max()
-            spread = others[-1] - others[0]
-            # A negative value among negative scores has to lie much further out.
-            needed = spread if code < others[0] < 0 else 0.2 * spread
-            if gap > max(needed, 2 * np.quantile(np.diff(others), 0.9)):
-                raise ValueError(
-                    f"{self.name!r} is {code:g} in {np.count_nonzero(self.y == code)} row(s), a "
-                    "usual missing-value code that lies apart from every other score "
-                    f"({others[0]:g} to {others[-1]:g}). Recode it as NaN or, if it is a real "
-                    "score, declare a score_range that holds it."
-                )
+        values, counts = self.table
+        if fitted is not None:
+            values = np.union1d(values, fitted)
+            # The fitted levels stand for many rows, so that a short history is never a pile.
+            counts = np.where(np.isin(values, fitted), 10.0 * len(self.y), 1.0)
+        code = stray_code(values, counts)
+        if code is not None and (fitted is None or code not in fitted):
+            raise ValueError(
+                f"{self.name!r} is {code:.10g} in {np.count_nonzero(self.y == code)} row(s), a "
+                "usual missing-value code that lies apart from every other score. Recode it as "
+                "NaN or, if it is a real score, declare a score_range that holds it."
+            )

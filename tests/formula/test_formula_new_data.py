@@ -58,7 +58,8 @@ def test_saved_designs_code_data_the_same(right):
 
 def test_a_design_holds_nothing_about_subjects():
     data = DATA.assign(id=DATA.id.map("patient{}".format))
-    small, large = (pickle.dumps(make(BASE, d)[0]) for d in (data, pd.concat([data] * 20)))
+    copies = pd.concat([data.assign(id=data.id + f"-{k}") for k in range(20)])
+    small, large = (pickle.dumps(make(BASE, d)[0]) for d in (data, copies))
     assert len(small) == len(large)
     assert b"patient" not in small
 

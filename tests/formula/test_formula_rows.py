@@ -65,13 +65,13 @@ def test_ids_rounded_by_floating_point_are_refused(ids):
 def test_groups_argument():
     assert_array_equal(make("y ~ t", groups="id")[1].subject, DATA.id - 1)
     assert_array_equal(make("y ~ t")[1].subject, np.arange(120))
-    assert make(groups="id")[0].group == "id"
+    assert make(groups="id")[0].group == make("y ~ t", groups=DATA.id)[0].group == "id"
     with pytest.raises(FormulaError, match="Only one grouping column"):
         make(groups="site")
     with pytest.raises(FormulaError, match="Did you mean 'id'"):
         make("y ~ (1|ID)")
     with pytest.raises(TypeError, match="name of a column"):
-        make("y ~ t", groups=DATA.id)
+        make("y ~ t", groups=DATA.id + 1)
 
 
 def test_missing_values_are_dropped_once_over_all_parts():
@@ -138,7 +138,7 @@ def test_weights_by_name_series_or_array():
 def test_frequency_weights_equal_repetition_in_knots_and_means():
     formula, data = "y ~ ns(age, 3) + scale(t) + site + (1|id)", DATA.assign(n=DATA.id % 4)
     weighted = make(formula, data, freq_weights="n")[0]
-    repeated = make(formula, data.loc[data.index.repeat(data.n)])[0]
+    repeated = make(formula, data.loc[data.index.repeat(data.n)].assign(id=range(data.n.sum())))[0]
     assert_allclose(weighted.rows(DATA).matrices["fixed"], repeated.rows(DATA).matrices["fixed"])
     assert weighted.variables["t"].mean == pytest.approx(repeated.variables["t"].mean)
     assert weighted.variables["site"].mode == repeated.variables["site"].mode
