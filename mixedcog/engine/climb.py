@@ -6,13 +6,15 @@ import numpy as np
 
 from mixedcog._typing import FloatArray
 from mixedcog.engine.layout import Layout, Point
-from mixedcog.engine.likelihood import ACCURACY, Likelihood
+from mixedcog.engine.likelihood import ACCURACY, Check, Likelihood
 from mixedcog.engine.newton import Ascent
 from mixedcog.engine.panel import Panel
 from mixedcog.engine.start import first_point, other_starts
 
 # Steps between two checks of the integrals.
 _ROUND = 12
+#: The mean error of integrals that are good enough to compare maxima.
+ROUGH = 200 * ACCURACY
 # Larger data starts from a fit to a share of its subjects.
 _MANY_SUBJECTS = 6_000
 _THINNING = 12
@@ -52,33 +54,74 @@ class Maximum:
         return self.value > other.value + (1e-4, -1e-3, 1e-3)[settled]
 
 
-def approach(likelihood: Likelihood, start: Point, limit: int) -> Ascent:
-    """Climb on the coarsest rules until little is left to gain."""
+def _nearly_there(likelihood: Likelihood) -> float:
+    """A gain that rough integrals cannot be trusted to find."""
+    return 0.05 + 1e-3 * float(likelihood.panel.weights.sum())
+
+
+def approach(
+    likelihood: Likelihood, start: Point, limit: int, enough: float | None = None, radius: float = 2.0
+) -> Ascent:
+    """Climb on rough rules until a step would gain under ``enough``."""
+    near = _nearly_there(likelihood)
+    enough, noise = enough or near, 0.0 if likelihood.is_exact else 8 * near
     likelihood.coarsen()
-    enough = 0.05 + 1e-3 * float(likelihood.panel.weights.sum())
-    return Ascent(likelihood, start).run(limit, enough)
+    ascent = Ascent(likelihood, start, radius).run(limit, enough, noise)
+    if ascent.failed_gain >= noise:
+        return ascent
+    # A small step failed. If that was the integrals' fault, the coarsest rules will not do.
+    rough = likelihood.fork()
+    if abs(rough.refine(ascent.point, ROUGH).value - ascent.value) < 2 * near:
+        return ascent.run(limit - ascent.iterations, enough, 0.05 * near)
+    likelihood.adopt(rough)
+    steps, ascent = ascent.iterations, Ascent(likelihood, ascent.point, 1.0)
+    ascent.iterations = steps
+    return ascent.run(limit - steps, max(enough, 0.2 * near), 0.5 * near)
+
+
+def rough_value(ascent: Ascent) -> float:
+    """Where a paused climb is likely to end, on integrals good enough to compare maxima."""
+    if ascent.likelihood.is_exact or not np.isfinite(ascent.value):
+        return ascent.value + ascent.gain
+    return ascent.likelihood.fork().refine(ascent.point, ROUGH).value + ascent.gain
+
+
+def _finish(likelihood: Likelihood, ascent: Ascent, limit: int) -> tuple[Ascent, int, Check]:
+    """Climb on ever better rules, until those at the maximum need no refining."""
+    steps = ascent.iterations
+    point = ascent.ahead() if steps < limit else ascent.point
+    check = likelihood.refine(point)
+    for _ in range(limit // _ROUND + 8):
+        ascent = Ascent(likelihood, point)
+        if likelihood.finer:
+            ascent.run(min(limit - steps, _ROUND))
+            point, check = ascent.point, likelihood.refine(ascent.evaluated)
+            if steps + ascent.iterations >= limit or ascent.is_spike:
+                break
+            if ascent.finished and not check.changed:
+                break
+        else:
+            ascent.run(min(limit - steps, _ROUND), 0.1 * _nearly_there(likelihood), 0.01)
+            point, likelihood.finer = ascent.point, True
+            if steps + ascent.iterations < limit:
+                point, steps = ascent.ahead(), steps + 1
+            if ascent.iterations > 1:
+                likelihood.refine(point)
+        steps += ascent.iterations
+    return ascent, steps + ascent.iterations, check
 
 
 def climb(likelihood: Likelihood, start: Point, limit: int) -> Maximum:
     """Climb from a start, in at most ``limit`` steps."""
-    point, steps, error = start, 0, 0.0
     if likelihood.is_exact:
-        ascent = Ascent(likelihood, point).run(limit)
-        point, steps, value = ascent.point, ascent.iterations, ascent.value
+        ascent = Ascent(likelihood, start).run(limit)
+        steps, error = ascent.iterations, 0.0
     else:
-        ascent = approach(likelihood, point, min(limit, _ROUND))
-        steps = ascent.iterations
-        point = ascent.ahead() if steps < limit else ascent.point
-        likelihood.refine(point)
-        for _ in range(limit // _ROUND + 8):
-            radius = 2.0 if ascent.finished else ascent.radius
-            ascent = Ascent(likelihood, point, radius).run(min(limit - steps, _ROUND))
-            point, steps = ascent.point, steps + ascent.iterations
-            value, error, changed = likelihood.refine(point)
-            if steps >= limit or (ascent.finished and not changed) or ascent.is_spike:
-                break
+        rough = approach(likelihood, start, min(limit, 2 * _ROUND))
+        ascent, steps, (_, error, _) = _finish(likelihood, rough, limit)
+    point, value = ascent.point, ascent.value
 
-    if not np.isfinite(ascent.value + value):
+    if not np.isfinite(value + error):
         status = "impossible"
     elif ascent.is_spike:
         status = "spike"
@@ -114,27 +157,31 @@ def fit_single(likelihood: Likelihood, layout: Layout, limit: int) -> Maximum:
     best = climb(likelihood, start, limit)
     if best.status == "iterations" and limit < _ROUND:
         return best
+    visited = [best.point] if best.status == "converged" else []
     for other in other_starts(likelihood, start, best.point, best.status == "converged"):
         rival = likelihood.fork()
-        glance = approach(rival, other, min(limit, 2 * _ROUND))
-        if best.status == "converged" and not _may_beat(glance, best.point):
+        glance = approach(rival, other, min(limit, 3 * _ROUND), enough=0.01)
+        point = glance.ahead()
+        if any(_are_alike(point, known) for known in visited):
             continue
-        found = climb(rival, glance.point, limit)
+        visited.append(point)
+        hope = rough_value(glance) + 3 * glance.gain + 0.3 * (not rival.is_exact)
+        if best.status == "converged" and not hope > best.value:
+            continue
+        found = climb(rival, point, limit)
         if found.beats(best):
             best = replace(found, iterations=found.iterations + glance.iterations)
             likelihood.adopt(rival)
     return best
 
 
-def _may_beat(glance: Ascent, best: Point) -> bool:
-    """Whether a restart, now near its maximum, is somewhere new and nearly as high."""
-    glance.run(_ROUND, enough=0.005)
-    covariances = [p.factor @ p.factor.T for p in (glance.ahead(), best)]
-    distance = np.abs(covariances[0] - covariances[1]).max(initial=0.0)
-    is_new = distance > 0.1 * np.abs(covariances).max(initial=0.0) or not np.allclose(
-        np.abs(glance.ahead().own), np.abs(best.own), rtol=0.1, atol=0.1
+def _are_alike(one: Point, other: Point) -> bool:
+    """Whether two points are near enough to lie under the same maximum."""
+    covariances = np.array([point.factor @ point.factor.T for point in (one, other)])
+    distance = np.abs(covariances[0] - covariances[1]).max()
+    # The sign of a parameter that is squared means nothing, and nor does how far a log has fallen.
+    own = [np.abs(np.clip(point.own, -6, 6)) for point in (one, other)]
+    return bool(
+        distance < 0.01 + 0.12 * np.abs(covariances).max()
+        and np.allclose(own[0], own[1], 0.15, 0.15)
     )
-    if not is_new:
-        return False
-    slack = 0.0 if glance.likelihood.is_exact else 1.0
-    return glance.value + 4 * glance.gain + slack > glance.likelihood.evaluate(best).value

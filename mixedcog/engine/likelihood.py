@@ -72,12 +72,20 @@ class Likelihood:
     """A panel cut into slabs, each with its own integrator, that threads share out.
 
     The cut depends on the data alone, so results do not depend on the number of threads.
+
+    Attributes
+    ----------
+    is_exact : bool
+        Whether there is no quadrature.
+    finer : bool
+        Whether to use the finer of each subject's two rules, as final answers do.
     """
 
     def __init__(self, observation: Observation, panel: Panel) -> None:
         self.observation, self.panel = observation, panel
         kind = choose_integrator(observation, len(panel.random))
         self.is_exact = kind is not Quadrature
+        self.finer = False
         count = -(-panel.n_rows // _SLAB_ROWS)
         self._runs = even_runs(panel.counts, count + count % 2 if count > 1 else 1)
         self._slabs = [kind(observation, panel.take(run)) for run in self._runs]
@@ -90,10 +98,11 @@ class Likelihood:
 
     def adopt(self, fork: Likelihood) -> None:
         """Take over a fork's rules."""
-        self._slabs = fork._slabs
+        self._slabs, self.finer = fork._slabs, fork.finer
 
     def coarsen(self) -> None:
         """Return to the coarsest rules."""
+        self.finer = False
         for slab in self._slabs:
             if isinstance(slab, Quadrature):
                 slab.coarsen()
@@ -102,7 +111,7 @@ class Likelihood:
         jet = self.observation.coefficients(point.own)
         return point if jet is None else replace(point, own=jet.value)
 
-    def evaluate(self, point: Point, finer: bool = False) -> Evaluation:
+    def evaluate(self, point: Point) -> Evaluation:
         """The value, gradient and Hessian."""
         jet = self.observation.coefficients(point.own)
         inner = point if jet is None else replace(point, own=jet.value)
@@ -110,7 +119,7 @@ class Likelihood:
 
         def on_slab(slab: Integrator) -> Evaluation:
             value, gradient, hessian = 0.0, np.zeros(size), np.zeros((size, size))
-            for _, panel, terms in slab.tiles(inner, finer):
+            for _, panel, terms in slab.tiles(inner, self.finer):
                 loglik, posterior = mix(inner, panel, terms.loglik)
                 value += float(loglik @ panel.weights)
                 if not np.isfinite(value):
@@ -120,7 +129,9 @@ class Likelihood:
                 hessian += curvature
             return Evaluation(value, gradient, hessian)
 
-        value, gradient, hessian = map(sum, zip(*thread_map(on_slab, self._slabs), strict=True))
+        parts = thread_map(on_slab, self._slabs)
+        value = sum(part.value for part in parts)
+        gradient, hessian = (sum((part[k] for part in parts[1:]), parts[0][k]) for k in (1, 2))
         if jet is not None:
             own = point.layout.slices[2]
             hessian[own] = jet.jacobian.T @ hessian[own]
@@ -130,29 +141,29 @@ class Likelihood:
         return Evaluation(value, gradient, hessian)
 
     def _by_subject(
-        self, point: Point, finer: bool, of_tile: Callable[[Point, Tile], FloatArray], size: int
+        self, point: Point, of_tile: Callable[[Point, Tile], FloatArray], size: int
     ) -> FloatArray:
         inner, result = self._expand(point), np.empty((size, self.panel.n_subjects))
 
         def on_slab(position: int) -> None:
-            for tile in self._slabs[position].tiles(inner, finer):
+            for tile in self._slabs[position].tiles(inner, self.finer):
                 result[:, self._runs[position]][:, tile.subjects] = of_tile(inner, tile)
 
         thread_map(on_slab, range(len(self._slabs)))
         return result
 
-    def by_component(self, point: Point, finer: bool = False) -> FloatArray:
+    def by_component(self, point: Point) -> FloatArray:
         """Each subject's log-likelihood under each component, shape (C, n)."""
-        return self._by_subject(point, finer, lambda _, tile: tile.terms.loglik, len(point.means))
+        return self._by_subject(point, lambda _, tile: tile.terms.loglik, len(point.means))
 
-    def scores(self, point: Point, finer: bool = False) -> FloatArray:
+    def scores(self, point: Point) -> FloatArray:
         """Each subject's score, unweighted, shape (size, n)."""
 
         def of_tile(inner: Point, tile: Tile) -> FloatArray:
             posterior = mix(inner, tile.panel, tile.terms.loglik).posterior
             return mixed_derivatives(inner, tile.panel, tile.terms, posterior)[0]
 
-        scores = self._by_subject(point, finer, of_tile, point.layout.size)
+        scores = self._by_subject(point, of_tile, point.layout.size)
         if (jet := self.observation.coefficients(point.own)) is not None:
             own = point.layout.slices[2]
             scores[own] = jet.jacobian.T @ scores[own]
@@ -164,7 +175,7 @@ class Likelihood:
 
         def posteriors(position: int) -> Iterator[Posterior]:
             run = self._runs[position]
-            for subjects, panel, terms in self._slabs[position].tiles(inner):
+            for subjects, panel, terms in self._slabs[position].tiles(inner, self.finer):
                 components = mix(inner, panel, terms.loglik).posterior
                 yield Posterior(
                     np.arange(run.start, run.stop)[subjects], components, terms.effects()
@@ -173,7 +184,7 @@ class Likelihood:
         by_slab = thread_map(lambda k: list(map(function, posteriors(k))), range(len(self._slabs)))
         return [result for results in by_slab for result in results]
 
-    def refine(self, point: Point) -> Check:
+    def refine(self, point: Point, accuracy: float = ACCURACY) -> Check:
         """Check the integrals at a point, and refine those that need it."""
         inner, weights = self._expand(point), self.panel.weights
         if self.is_exact:
@@ -182,15 +193,16 @@ class Likelihood:
 
         def on_slab(slab: Integrator) -> tuple[FloatArray, FloatArray, bool]:
             assert isinstance(slab, Quadrature)
-            return slab.refine(inner, tolerance=1.5 * ACCURACY, allowance=0.7 * ACCURACY)
+            return slab.refine(inner, 0.7 * accuracy)
 
         logliks, errors, changed = zip(*thread_map(on_slab, self._slabs), strict=True)
         error = np.average(np.concatenate(errors), weights=weights)
         return Check(float(np.concatenate(logliks) @ weights), float(error), any(changed))
 
-    def settle(self, point: Point) -> Check:
-        """Refine until no rule changes."""
-        for _ in range(10):
-            if not (check := self.refine(point)).changed:
-                break
-        return check
+    def settled(self, point: Point) -> Likelihood:
+        """A fork that uses the finer rules, refined for a point."""
+        twin = self.fork()
+        twin.finer = True
+        if not self.is_exact:
+            twin.refine(point)
+        return twin

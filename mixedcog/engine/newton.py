@@ -11,8 +11,11 @@ from mixedcog.engine.likelihood import ACCURACY, Evaluation, Likelihood
 
 # A gain this small ends a climb, even along a direction that runs to infinity.
 _NO_GAIN = 1e-7
-# Within a Newton step this short, in working units, the quadratic model is the likelihood.
-_SHORT_STEP = 5e-4
+# A Newton step this short, in working units, is taken on trust and ends a climb. It leaves
+# the estimates exact to its square, and the standard errors to about its own size.
+_SHORT_STEP = 1e-3
+_SHORT_CHEAP_STEP = 1e-5
+_CHEAP_ROWS = 20_000
 _SMALLEST_RADIUS = 1e-7
 
 
@@ -57,10 +60,14 @@ class Ascent:
     point : Point
     value : float
         The log-likelihood there; minus infinity if it cannot be computed.
-    hessian : ndarray
-        In the free parameters, at or a negligible step from ``point``.
+    evaluated : Point
+        The last point evaluated, which is ``point`` or a short step from it.
+    gradient, hessian : ndarray
+        In the free parameters, at ``evaluated``.
     gain : float
         What the next step is expected to add.
+    failed_gain : float
+        What the last step that failed was expected to add.
     converged, finished : bool
     iterations : int
     """
@@ -68,14 +75,17 @@ class Ascent:
     def __init__(self, likelihood: Likelihood, point: Point, radius: float = 2.0) -> None:
         self.likelihood, self.radius, self.iterations = likelihood, radius, 0
         self.converged = self.finished = False
+        self.failed_gain = np.inf
         # The quadrature's error moves with the point, which blurs small gains.
         total = float(likelihood.panel.weights.sum())
         self._blur = 0.0 if likelihood.is_exact else 0.1 * ACCURACY * total
+        is_cheap = likelihood.is_exact and likelihood.panel.n_rows < _CHEAP_ROWS
+        self._short = _SHORT_CHEAP_STEP if is_cheap else _SHORT_STEP
         self._accept(point, likelihood.evaluate(point))
 
     def _accept(self, point: Point, evaluation: Evaluation) -> None:
         free = point.layout.free
-        self.point, self.value = point, evaluation.value
+        self.point, self.evaluated, self.value = point, point, evaluation.value
         self.gradient, self.hessian = evaluation.gradient[free], evaluation.hessian[free][:, free]
         if _is_finite(evaluation):
             self._plan()
@@ -102,18 +112,26 @@ class Ascent:
         """Whether the density is collapsing on to tied scores."""
         return self.likelihood.observation.is_spike(self.point.own, self.likelihood.panel.scores)
 
-    def run(self, limit: int, enough: float = 0.0) -> Ascent:
-        """Climb for at most ``limit`` steps, pausing once a step would gain under ``enough``."""
+    def run(self, limit: int, enough: float = 0.0, noise: float = 0.0) -> Ascent:
+        """Climb for at most ``limit`` steps.
+
+        It pauses once a step would gain under ``enough``, or once a step that should
+        have gained under ``noise`` fails, which is taken for the integrals' error.
+        """
         stop = self.iterations + limit
         while not self.finished:
-            short = self._is_newton and np.abs(self.step).max(initial=0.0) < _SHORT_STEP
+            short = self._is_newton and np.abs(self.step).max(initial=0.0) < self._short
             if short and self.gain < 0.05:
                 self.point, self.value, self.gain = self._moved(), self.value + self.gain, 0.0
                 self.converged = self.finished = True
-            elif self.gain < _NO_GAIN or self.radius < _SMALLEST_RADIUS:
+            elif (
+                self.gain < _NO_GAIN and not self._is_closing_in()
+            ) or self.radius < _SMALLEST_RADIUS:
                 self.converged, self.finished = self._is_at_top(), True
-            elif self.iterations >= stop or (
-                self.gain < enough and (self._is_newton or self.gain < 0.02 * enough)
+            elif (
+                self.iterations >= stop
+                or self.failed_gain < noise
+                or (self.gain < enough and (self._is_newton or self.gain < 0.02 * enough))
             ):
                 break
             elif self.iterations % 10 == 9 and self.is_spike:
@@ -121,6 +139,10 @@ class Ascent:
             else:
                 self._try_step()
         return self
+
+    def _is_closing_in(self) -> bool:
+        """Whether one more Newton step, though it gains nothing, would settle the last digits."""
+        return self._is_newton and self._short < np.abs(self.step).max(initial=0.0) < _SHORT_STEP
 
     def _is_at_top(self) -> bool:
         """Whether no step of a sensible length gains anything, though the radius be shorter."""
@@ -146,4 +168,5 @@ class Ascent:
         if ratio > 1e-3:
             self._accept(point, trial)
         else:
+            self.failed_gain = self.gain
             self._plan()

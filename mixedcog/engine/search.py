@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mixedcog.engine import moves
-from mixedcog.engine.climb import Maximum, climb, fit_single
+from mixedcog.engine.climb import Maximum, approach, climb, fit_single, rough_value
 from mixedcog.engine.layout import Layout, Point
 from mixedcog.engine.likelihood import Likelihood
 from mixedcog.engine.mixture import mix
-from mixedcog.engine.newton import Ascent
 from mixedcog.engine.panel import Panel
 
 # Larger data is searched on a weighted sample, and only the finalists see all of it.
@@ -129,12 +128,14 @@ class Search:
         """Climb from each start, giving up on those that cannot reach the beam."""
         beam = self._beams[size]
         for start in starts:
-            ascent = Ascent(self._likelihood, moves.loosened(start), radius=1.0)
-            ascent.run(min(_STEPS, self.limit), enough=0.5)
-            if len(beam) == _BEAM and ascent.value + 3 * ascent.gain + 0.5 < beam[-1].value:
+            limit = min(_STEPS, self.limit)
+            ascent = approach(self._likelihood.fork(), moves.loosened(start), limit, 0.3, radius=1.0)
+            value = rough_value(ascent)
+            if len(beam) == _BEAM and value + 2 * ascent.gain + 0.5 < beam[-1].value:
                 continue
-            ascent.run(min(_STEPS, self.limit - ascent.iterations), enough=0.004)
-            value = ascent.value + ascent.gain
+            noise = 0.0 if self._likelihood.is_exact else 0.05
+            ascent.run(min(_STEPS, self.limit - ascent.iterations), 0.004 + 0.2 * noise, noise)
+            value = rough_value(ascent)
             if (
                 np.isfinite(value)
                 and not ascent.is_spike
@@ -153,7 +154,7 @@ class Search:
     def _finish(self, size: int) -> tuple[Maximum, Likelihood]:
         beam = self._beams[size]
         is_sample = self._likelihood.panel is not self._full.panel
-        doubt = 2.0 if is_sample or not self._full.is_exact else 0.1
+        doubt = 2.0 if is_sample else 0.1 if self._full.is_exact else 0.5
         best: tuple[Maximum, Likelihood] | None = None
         for found in beam:
             if best and best[0].status == "converged" and found.value < beam[0].value - doubt:

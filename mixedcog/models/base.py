@@ -247,19 +247,12 @@ class MixedModel(GenericLikelihoodModel):
             )
         return point
 
-    def settled(self, point: Point) -> Likelihood:
-        """``likelihood``, with integrals that are accurate at a point."""
-        likelihood = self.likelihood()
-        if not likelihood.is_exact:
-            likelihood.settle(point)
-        return likelihood
-
     def loglikeobs(self, params: Any) -> FloatArray:
         """Each subject's log-likelihood times its weight; minus infinity if impossible."""
         if (point := self._point(params)) is None:
             return np.full(self.panel.n_subjects, -np.inf)
         with numerical_work():
-            by_component = self.settled(point).by_component(point, finer=True)
+            by_component = self.likelihood().settled(point).by_component(point)
             return mix(point, self.panel, by_component).loglik * self.panel.weights
 
     def _reported_jet(self, point: Point) -> tuple[Jet, FloatArray]:
@@ -271,7 +264,7 @@ class MixedModel(GenericLikelihoodModel):
         """The exact gradient of ``loglikeobs``, one row a subject."""
         point = self.point_of(params)
         with numerical_work():
-            scores = self.settled(point).scores(point, finer=True) * self.panel.weights
+            scores = self.likelihood().settled(point).scores(point) * self.panel.weights
             return scores[point.layout.free].T @ self._reported_jet(point)[1]
 
     def score(self, params: Any) -> FloatArray:
@@ -283,7 +276,7 @@ class MixedModel(GenericLikelihoodModel):
         point = self.point_of(params)
         free = point.layout.free
         with numerical_work():
-            _, gradient, hessian = self.settled(point).evaluate(point, finer=True)
+            _, gradient, hessian = self.likelihood().settled(point).evaluate(point)
             jet, inverse = self._reported_jet(point)
             hessian = hessian - jet.curvature(gradient[free] @ inverse)
             return inverse.T @ hessian[free][:, free] @ inverse

@@ -1,7 +1,7 @@
 """Quadrature rules for integrands near a standard normal density."""
 
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import lru_cache
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
@@ -13,34 +13,14 @@ MAX_DIMENSIONS = 4
 _MAX_NODES = 400_000
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 
-# Gauss-Hermite nodes on each axis. The axes come in order of how much the data say
-# about them, and the less they say, the nearer the integrand is to a normal density.
-_HERMITE_SIZES = (
-    (3, 3, 3, 3),
-    (5, 4, 3, 3),
-    (7, 5, 4, 4),
-    (10, 7, 5, 5),
-    (14, 9, 7, 6),
-    (20, 12, 9, 7),
-    (30, 17, 12, 9),
-)
-# Spacing and reach, in standard deviations, of grids that widen away from their centre.
-_GRIDS = (
-    (1.0, 9.0),
-    (0.72, 12.0),
-    (0.52, 18.0),
-    (0.38, 27.0),
-    (0.27, 40.0),
-    (0.19, 60.0),
-    (0.135, 90.0),
-    (0.095, 135.0),
-    (0.067, 200.0),
-    (0.047, 300.0),
-    (0.03, 450.0),
-    (0.015, 700.0),
-)
+# Nodes on the first axis at each level, for integrands with one mode and with perhaps several.
+_SIZES = {
+    True: (3, 5, 7, 10, 14, 20, 29, 42, 62, 92, 138, 206, 310, 464, 696),
+    False: (9, 15, 23, 35, 53, 79, 119, 179, 269, 403, 605, 907),
+}
+# From this many nodes, a grid that widens away from its centre does better than Gauss-Hermite.
+_FIRST_GRID = {True: 19, False: 9}
 _GRID_CORE = 2.0
-_FIRST_GRID_AFTER_HERMITE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,66 +48,64 @@ def _tensor(axes: list[FloatArray]) -> FloatArray:
     return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
 
 
-def _rule(nodes: FloatArray, log_weights: FloatArray) -> Rule:
+def _axis(size: int, unimodal: bool) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Nodes, log weights, and how far each is towards where a tensor's corners are cut."""
+    if size < _FIRST_GRID[unimodal]:
+        nodes, weights = hermegauss(size)
+        log_weights = np.log(weights / weights.sum())
+        depth = log_weights.max() - log_weights
+        return nodes, log_weights + 0.5 * nodes**2, depth / max(14.0, depth.max() + 5)
+    # The trapezoid rule in t, where x = sinh(t), copes with long tails and several modes.
+    reach = 3.2 * size**0.5 if unimodal else 0.8 * size
+    steps, end = np.linspace(-1, 1, size), np.arcsinh(reach / _GRID_CORE)
+    spacing = 2 * end * _GRID_CORE / (size - 1)
+    log_weights = np.log(spacing * np.cosh(steps * end)) - _LOG_ROOT_TWO_PI
+    return _GRID_CORE * np.sinh(steps * end), log_weights, (steps / 1.15) ** 2
+
+
+def _product_rule(sizes: tuple[int, ...], unimodal: bool) -> Rule:
+    axes = zip(*(_axis(size, unimodal) for size in sizes), strict=True)
+    nodes, log_weights, depth = (_tensor(list(part)) for part in axes)
+    keep = depth.sum(axis=1) <= 1
+    nodes, log_weights = nodes[keep], log_weights[keep].sum(axis=1)
+    # The standard normal density integrates to exactly 1.
+    log_weights -= np.log(np.exp(log_weights - 0.5 * (nodes**2).sum(axis=1)).sum())
     return Rule(np.c_[np.ones(len(nodes)), nodes], log_weights, float(np.abs(nodes).max()))
 
 
-def _hermite(sizes: tuple[int, ...]) -> Rule:
-    axes = [hermegauss(size) for size in sizes]
-    weights = reduce(np.multiply.outer, [w / w.sum() for _, w in axes]).ravel()
-    keep = weights > min(1e-7, 1e-3 * axes[0][1].min())
-    nodes, weights = _tensor([x for x, _ in axes])[keep], weights[keep]
-    return _rule(nodes, np.log(weights / weights.sum()) + 0.5 * (nodes**2).sum(axis=1))
-
-
-def _half_width(spacing: float, reach: float) -> int:
-    return int(np.ceil(_GRID_CORE * np.arcsinh(reach / _GRID_CORE) / spacing))
-
-
-def _grid(dimensions: int, spacing: float, reach: float) -> Rule:
-    """The trapezoid rule in t, where x = sinh(t): for heavy tails and several modes."""
-    half = _half_width(spacing, reach)
-    steps = _tensor([np.arange(-half, half + 1.0)] * dimensions)
-    t = steps[(steps**2).sum(axis=1) <= (1.15 * half) ** 2] * (spacing / _GRID_CORE)
-    log_weights = (np.log(spacing * np.cosh(t)) - _LOG_ROOT_TWO_PI).sum(axis=1)
-    return _rule(_GRID_CORE * np.sinh(t), log_weights)
-
-
 class Ladder:
-    """Ever finer rules, each built when first needed."""
+    """Ever finer rules, each built when first needed. Every axis gains nodes at every level."""
 
-    def __init__(self, dimensions: int, unimodal: bool) -> None:
-        self._dimensions = dimensions
-        self._hermite = _HERMITE_SIZES if unimodal else ()
-        grids = _GRIDS[_FIRST_GRID_AFTER_HERMITE:] if unimodal else _GRIDS
-        self._grids = [g for g in grids if (2 * _half_width(*g)) ** dimensions < 2 * _MAX_NODES]
+    def __init__(self, aspect: tuple[float, ...], unimodal: bool) -> None:
+        self._unimodal = unimodal
+        self._sizes: list[tuple[int, ...]] = []
+        for level, first in enumerate(_SIZES[unimodal]):
+            sizes = tuple(max(round(2 + (first - 2) * ratio), 2 + level, 3) for ratio in aspect)
+            if np.prod(sizes) <= _MAX_NODES:
+                self._sizes.append(sizes)
         self._rules: dict[int, Rule] = {}
 
     def __len__(self) -> int:
-        return len(self._hermite) + len(self._grids)
+        return len(self._sizes)
 
     def most_nodes(self, level: int) -> int:
         """A bound on the size of a rule, without building it."""
-        if level < len(self._hermite):
-            return int(np.prod(self._hermite[level][: self._dimensions]))
-        return int(
-            (2 * _half_width(*self._grids[level - len(self._hermite)]) + 1) ** self._dimensions
-        )
+        return int(np.prod(self._sizes[level]))
 
     def __getitem__(self, level: int) -> Rule:
         if level not in self._rules:
-            self._rules[level] = (
-                _hermite(self._hermite[level][: self._dimensions])
-                if level < len(self._hermite)
-                else _grid(self._dimensions, *self._grids[level - len(self._hermite)])
-            )
+            self._rules[level] = _product_rule(self._sizes[level], self._unimodal)
         return self._rules[level]
 
 
-@cache
-def ladder(dimensions: int, unimodal: bool) -> Ladder:
-    """The shared ladder of rules for integrands with one mode, or perhaps several."""
-    return Ladder(dimensions, unimodal)
+@lru_cache(maxsize=32)
+def ladder(dimensions: int, unimodal: bool, aspect: tuple[float, ...] | None = None) -> Ladder:
+    """The shared ladder for integrands with one mode, or perhaps several.
+
+    ``aspect`` is each axis's share of the first axis's nodes. The less the data say
+    along an axis, the nearer the integrand is to a normal density, and the fewer it needs.
+    """
+    return Ladder(aspect or (1.0,) * dimensions, unimodal)
 
 
 def normal_grid(spread: float) -> tuple[FloatArray, FloatArray]:

@@ -151,7 +151,8 @@ class Observation(ABC):
         if self.needs_range and outcome.trials is None:
             outcome.require_range(self.label)
         bound.check(outcome)
-        if outcome.score_range is None and outcome.trials is None:
+        # Resampled or simulated scores come to a block that is bound already.
+        if outcome.score_range is None and outcome.trials is None and "levels" not in vars(self):
             outcome.check_missing_codes()
         bound.levels = outcome.whole_levels()
         bound.learn(outcome)

@@ -111,8 +111,9 @@ class ResultsBase(GenericLikelihoodModelResults):
 
     @cached_property
     def _settled(self) -> Likelihood:
+        # Rules chosen afresh, so that a saved fit gives what the live one gave.
         with numerical_work():
-            return self.model.settled(self.point)
+            return Likelihood(self.structure.observation, self.model.panel).settled(self.point)
 
     # Convergence.
 

@@ -65,7 +65,7 @@ class Conditional:
             vars(observation)["unimodal"] = False
         if not counts.all() or observation is not likelihood.observation:
             likelihood = Likelihood(observation, likelihood.panel.take(np.flatnonzero(counts)))
-            likelihood.settle(quantity.results.point)
+            likelihood = likelihood.settled(quantity.results.point)
         self._likelihood, self._counts = likelihood, counts[counts > 0]
         self._starts = self._counts.cumsum() - self._counts
         self._order = np.argsort(subject, kind="stable")

@@ -177,7 +177,7 @@ class _Examination:
             twins = np.flatnonzero(distance[k, :k] < _COINCIDE)
             if size < _EMPTY or twins.size:
                 marks[k] = "empty" if size < _EMPTY else f"coincides with {labels[twins[0]]}"
-                redundant.append(f"{labels[k]} {'is ' * (size < _EMPTY)}{marks[k]}")
+                redundant.append(f"{labels[k]} {'is ' if size < _EMPTY else ''}{marks[k]}")
                 lost |= (owner == k) | (np.isin(owner, twins) & self.open)
             else:
                 odd = {

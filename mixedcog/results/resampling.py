@@ -17,7 +17,7 @@ from mixedcog.parallel import Seed, check_count, generator, run_tasks, seeds
 from mixedcog.results.base import ResultsBase
 from mixedcog.results.bootstrap import BootstrapResults
 from mixedcog.results.replicates import Resampler
-from mixedcog.results.targets import _trials, counts_items, warn_outside
+from mixedcog.results.targets import trials_of, counts_items, warn_outside
 
 # The share of failed replicates above which leaving them out matters.
 _MANY_FAILURES = 0.02
@@ -70,7 +70,7 @@ class Resampling(ResultsBase):
         check_membership(design, rows)
         warn_outside(design, rows.frame)
         if counts_items(structure):
-            rows = replace(rows, trials=_trials(design, newdata)[rows.positions])
+            rows = replace(rows, trials=trials_of(design, newdata)[rows.positions])
         return rows
 
     def bootstrap(

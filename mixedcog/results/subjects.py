@@ -38,7 +38,4 @@ class Subjects(ResultsBase):
         for message in observation.cautions(outcome):
             warn(message, ValueWarning)
         with numerical_work():
-            likelihood = Likelihood(observation, self.structure.panel(rows))
-            if not likelihood.is_exact:
-                likelihood.settle(self.point)
-        return rows, likelihood
+            return rows, Likelihood(observation, self.structure.panel(rows)).settled(self.point)

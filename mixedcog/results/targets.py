@@ -71,7 +71,7 @@ def counts_items(structure: Structure) -> bool:
     return structure.observation.needs_range and structure.observation.score_range is None
 
 
-def _trials(design: Design, data: Any) -> FloatArray:
+def trials_of(design: Design, data: Any) -> FloatArray:
     trials = design.trials(data)
     if trials is None:
         raise ValueError(
@@ -154,7 +154,7 @@ class Targets:
         structure = quantity.results.structure
         rows = structure.design.rows(data, groups=groups, parts=parts)
         if quantity.is_of_score and counts_items(structure):
-            trials = _trials(structure.design, data) if trials is None else trials
+            trials = trials_of(structure.design, data) if trials is None else trials
             rows = replace(rows, trials=trials[rows.positions])
         singly = replace(rows, subject=np.arange(len(rows.subject)))
         targets = cls(rows, structure.panel(singly), rows.subject, rows.positions, rows.index)
