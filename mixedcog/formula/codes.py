@@ -12,6 +12,8 @@ MISSING_CODES = np.r_[_LONG_CODES, -_LONG_CODES, -9.9, np.arange(-9, 0)]
 # These are codes only beside a short scale, such as 0-3.
 _ONE_DIGIT_CODES = (8, 9)
 _SHORT_SCALE_TOP = 5
+# These are codes under whole numbers that start at 0, however far those run.
+_FAR_BELOW_ZERO = -np.r_[8, 9, _LONG]
 
 
 def stray_code(values: FloatArray, counts: FloatArray, share: float = 0.2) -> float | None:
@@ -42,9 +44,11 @@ def stray_code(values: FloatArray, counts: FloatArray, share: float = 0.2) -> fl
 
 
 def _pile_below_zero(values: FloatArray, counts: FloatArray, others: FloatArray) -> float | None:
-    """A small negative code, such as -1 or -4, under a long scale that starts at 0."""
+    """A negative code under a long scale that starts at 0. A near one, as -1, needs a pile."""
     if values[0] >= 0 or others[0] < 0 or len(others) < 10 or np.median(np.diff(others)) != 1:
         return None
+    if values[0] in _FAR_BELOW_ZERO and values[values < 0].max() in _FAR_BELOW_ZERO:
+        return float(values[0])
     is_alone = values[1] >= 0 or values[1] - values[0] > 1
     return float(values[0]) if is_alone and counts[0] >= max(5, 2 * counts[1]) else None
 

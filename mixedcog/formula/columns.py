@@ -85,8 +85,10 @@ def read_labels(name: str, series: "pd.Series[Any]") -> Labels:
     try:
         return as_labels(series)
     except TypeError:
+        odd = next(value for value in series if not pd.api.types.is_hashable(value))
         raise FormulaError(
-            f"{name!r} holds lists or other containers; each cell must be one value."
+            f"{name!r} holds lists or other objects, such as {str(odd)[:40]!r}; each cell must be "
+            "one value, or NaN."
         ) from None
 
 

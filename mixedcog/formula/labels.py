@@ -113,7 +113,10 @@ def fold(text: str) -> str:
 
 def warn_of_lookalikes(name: str, values: Sequence[object], noun: str) -> None:
     """Warn of distinct values that are probably one value, or a missing one."""
-    folded = [fold(str(value)) for value in values]
+    # Folding one long text is several times faster than folding each id.
+    folded = fold("\0".join(map(str, values))).split("\0")
+    if len(folded) != len(values):
+        folded = [fold(str(value)) for value in values]
     distinct = set(folded)
     if len(distinct) < len(folded):
         clashing = np.flatnonzero(pd.Index(folded).duplicated(keep=False)).tolist()

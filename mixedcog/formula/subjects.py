@@ -1,5 +1,7 @@
 """Identify the subjects, and check their weights."""
 
+from contextlib import suppress
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ def read_ids(name: str, series: "pd.Series[Any]") -> tuple[IntArray, "pd.Index[A
             starts = run_starts(values)
             return run_codes(starts, len(values)), _exact(pd.Index(values[starts], name=name))
     try:
-        codes, distinct = pd.factorize(series.array)
+        codes, distinct = _factorize(series)
     except TypeError:
         raise FormulaError(f"{name!r} holds lists; each subject needs a single id.") from None
     ids = pd.Index(distinct, name=name)
@@ -30,10 +32,22 @@ def read_ids(name: str, series: "pd.Series[Any]") -> tuple[IntArray, "pd.Index[A
     return rank[codes], _exact(ids.take(order))
 
 
+def _factorize(series: "pd.Series[Any]") -> tuple[IntArray, Any]:
+    """Hash text once for each run of equal ids, when a subject's visits lie together."""
+    if series.dtype == object or getattr(series.dtype, "storage", None) == "python":
+        values = np.asarray(series.array)
+        with suppress(TypeError, ValueError):  # pd.NA and arrays cannot be compared.
+            if len(run_starts(values[:200])) < 100:
+                starts = run_starts(values)
+                codes, distinct = pd.factorize(series.array.take(starts))
+                return np.repeat(codes, np.diff(starts, append=len(values))), distinct
+    return pd.factorize(series.array)
+
+
 def _order_of_text(ids: list[Any]) -> IntArray:
     """Sort the ids that are not blank."""
     if set(map(type, ids)) == {str}:
-        keys, kept = ids, [i for i, text in enumerate(ids) if text.strip()]
+        keys, kept = ids, list(compress(range(len(ids)), map(str.strip, ids)))
     else:
         keys = [sort_key(as_level(value)) for value in ids]
         kept = [i for i, value in enumerate(ids) if not is_blank(value)]

@@ -61,8 +61,8 @@ def _check_repeated_measures(design: Design, rows: Rows) -> None:
     if not any(_varies_within(values, rows).any() for values in scores):
         raise ValueError(
             f"The score {design.response_name!r} is constant within subjects, so there are no "
-            f"repeated measures to tell the random effects from the error. Check that it is the "
-            f"score at each visit, not a baseline value, and that {design.group} names the subjects."
+            "repeated measures to tell the random effects from the error. Check that it is each "
+            f"visit's score, not a baseline value, and that {design.group} names the subjects."
         )
 
 

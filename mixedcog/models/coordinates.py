@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dgeqrf
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.formula import Design, Rows
@@ -21,13 +22,18 @@ _CHUNK_CELLS = 32_000
 
 def _triangle(matrices: Sequence[FloatArray]) -> FloatArray:
     """R of the QR factorisation of ``[1 | matrices]``, per row: columns with the same angles."""
-    n_rows, width = len(matrices[0]), 1 + sum(matrix.shape[1] for matrix in matrices)
+    columns = [column for matrix in matrices for column in matrix.T]
+    n_rows, width = len(matrices[0]), 1 + len(columns)
     size = max(_CHUNK_CELLS // width, 8 * width)
-    pieces = [np.zeros((width, width))]
+    triangle = np.zeros((width, width))
     for first in range(0, n_rows, size):
-        chunk = [matrix[first : first + size].T for matrix in matrices]
-        pieces.append(np.linalg.qr(np.vstack([np.ones(chunk[0].shape[1]), *chunk]).T, "r"))
-    return np.asarray(np.linalg.qr(np.concatenate(pieces), "r") / np.sqrt(n_rows))
+        # Each chunk is factorised in place, under the triangle of the rows before it.
+        stack = np.empty((width + min(size, n_rows - first), width), order="F")
+        stack[:width], stack[width:, 0] = triangle, 1.0
+        for target, column in zip(stack.T[1:], columns, strict=True):
+            target[width:] = column[first : first + size]
+        triangle = np.triu(dgeqrf(stack, overwrite_a=True)[0][:width])
+    return np.asarray(triangle / np.sqrt(n_rows))
 
 
 def _negligible(columns: FloatArray) -> FloatArray:
@@ -42,7 +48,7 @@ def _whitener(columns: FloatArray, names: Sequence[str], part: str) -> FloatArra
         return np.empty((0, 0))
     for name, size in zip(names, np.abs(columns).max(axis=0), strict=True):
         check_size(name, size)
-    triangle = np.linalg.qr(np.r_[columns, np.zeros((len(names), len(names)))], "r")
+    triangle = np.linalg.qr(np.r_[columns, np.zeros((len(names), len(names)))]).R
     dependent = np.flatnonzero(np.abs(triangle.diagonal()) <= _negligible(columns))
     if dependent.size:
         raise ValueError(_collinearity(columns, triangle, names, int(dependent[0]), part))
