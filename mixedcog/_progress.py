@@ -1,19 +1,28 @@
 """A progress bar that appears only once work has proved long."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from typing import TypeVar
 
 T = TypeVar("T")
 
 _DELAY_SECONDS = 3.0
+_IS_INSIDE_A_BAR = ContextVar("is_inside_a_bar", default=False)
 
 
-def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     """The items, with a bar on standard error if going through them takes a few seconds."""
     from multiprocessing import parent_process
 
     from tqdm import tqdm
 
-    # Bars from worker processes would garble the one that their parent shows.
-    in_worker = parent_process() is not None
-    return tqdm(items, description, total, leave=False, delay=_DELAY_SECONDS, disable=in_worker)
+    # Bars from worker processes, or from inner loops, would garble the outer one.
+    is_inner = _IS_INSIDE_A_BAR.get()
+    hidden = is_inner or parent_process() is not None
+    _IS_INSIDE_A_BAR.set(True)
+    try:
+        yield from tqdm(
+            items, description, total, leave=False, delay=_DELAY_SECONDS, disable=hidden
+        )
+    finally:
+        _IS_INSIDE_A_BAR.set(is_inner)

@@ -37,12 +37,12 @@ class Chain:
         """For each predictor, its Jacobian's entries in each row and the outputs they reach."""
         columns = []
         for predictor in self.predictors:
-            if predictor.index is None:
+            if predictor.picks is None:
                 assert predictor.jacobian is not None
                 outputs = np.arange(predictor.where.start, predictor.where.stop)[:, None]
                 columns.append((predictor.jacobian, outputs))
             else:
-                outputs = predictor.index[None] + predictor.where.start
+                outputs = predictor.picks[None] + predictor.where.start
                 columns.append((np.ones(outputs.shape), outputs))
         entries, outputs = columns[0]
         with_random = np.concatenate([outputs, np.arange(self.n_local, self.size)[:, None]])
@@ -56,10 +56,9 @@ class Chain:
         panel, columns = self._panel, self._columns()
         targets = [(outputs * panel.n_subjects + panel.subject).T.ravel() for _, outputs in columns]
         lengths = np.repeat([len(entries) for entries, _ in columns], panel.n_rows)
-        index_type = np.int32 if self.size * panel.n_rows < 2**29 else np.int64
-        pointers = np.concatenate([[0], lengths.cumsum()]).astype(index_type)
+        pointers = np.concatenate([[0], lengths.cumsum()])
         return csc_array(
-            (self._entries(), np.concatenate(targets).astype(index_type), pointers),
+            (self._entries(), np.concatenate(targets), pointers),
             shape=(self.size * panel.n_subjects, len(lengths)),
         )
 
@@ -97,11 +96,11 @@ class Chain:
 
 def project(values: FloatArray, predictor: Predictor) -> FloatArray:
     """``values @ jacobian.T``, over the rows on the last axis."""
-    if predictor.index is None:
+    if predictor.picks is None:
         assert predictor.jacobian is not None
         return values @ predictor.jacobian.T
     size = predictor.where.stop - predictor.where.start
-    return _scatter(values, predictor.index, size)
+    return _scatter(values, predictor.picks, size)
 
 
 def _scatter(values: FloatArray, index: IntArray, size: int) -> FloatArray:
@@ -117,7 +116,7 @@ def _weighted_product(left: Predictor, right: Predictor, weights: FloatArray) ->
         return project(left.jacobian * weights[:, None], right)
     if right.jacobian is not None:
         return _weighted_product(right, left, weights).swapaxes(1, 2)
-    assert left.index is not None and right.index is not None
+    assert left.picks is not None and right.picks is not None
     rows, columns = (p.where.stop - p.where.start for p in (left, right))
-    pairs = left.index * columns + right.index
+    pairs = left.picks * columns + right.picks
     return _scatter(weights, pairs, rows * columns).reshape(-1, rows, columns)

@@ -6,13 +6,14 @@ import numpy as np
 
 from mixedcog._typing import FloatArray
 from mixedcog.engine.layout import Layout, Point
-from mixedcog.engine.likelihood import ACCURACY, Check, Likelihood
+from mixedcog.engine.likelihood import ACCURACY, Likelihood
 from mixedcog.engine.newton import Ascent
 from mixedcog.engine.panel import Panel
 from mixedcog.engine.start import first_point, other_starts
 
 # Steps between two checks of the integrals.
-_ROUND = 12
+_ROUND = 8
+_MOST_ROUNDS = 12
 #: The mean error of integrals that are good enough to compare maxima.
 ROUGH = 200 * ACCURACY
 # Larger data starts from a fit to a share of its subjects.
@@ -60,7 +61,11 @@ def _nearly_there(likelihood: Likelihood) -> float:
 
 
 def approach(
-    likelihood: Likelihood, start: Point, limit: int, enough: float | None = None, radius: float = 2.0
+    likelihood: Likelihood,
+    start: Point,
+    limit: int,
+    enough: float | None = None,
+    radius: float = 2.0,
 ) -> Ascent:
     """Climb on rough rules until a step would gain under ``enough``."""
     near = _nearly_there(likelihood)
@@ -86,29 +91,38 @@ def rough_value(ascent: Ascent) -> float:
     return ascent.likelihood.fork().refine(ascent.point, ROUGH).value + ascent.gain
 
 
-def _finish(likelihood: Likelihood, ascent: Ascent, limit: int) -> tuple[Ascent, int, Check]:
-    """Climb on ever better rules, until those at the maximum need no refining."""
+def _is_accurate(likelihood: Likelihood, error: float) -> bool:
+    return error <= ACCURACY * max(1.0, 250 / likelihood.panel.n_subjects)
+
+
+def _finish(likelihood: Likelihood, ascent: Ascent, limit: int) -> tuple[Ascent, int, float]:
+    """Climb on ever better rules, until those at the maximum need no refining.
+
+    Returns the last climb, the steps taken in all, and the integrals' mean error.
+    """
     steps = ascent.iterations
     point = ascent.ahead() if steps < limit else ascent.point
-    check = likelihood.refine(point)
-    for _ in range(limit // _ROUND + 8):
-        ascent = Ascent(likelihood, point)
-        if likelihood.finer:
-            ascent.run(min(limit - steps, _ROUND))
-            point, check = ascent.point, likelihood.refine(ascent.evaluated)
-            if steps + ascent.iterations >= limit or ascent.is_spike:
-                break
-            if ascent.finished and not check.changed:
-                break
-        else:
-            ascent.run(min(limit - steps, _ROUND), 0.1 * _nearly_there(likelihood), 0.01)
-            point, likelihood.finer = ascent.point, True
-            if steps + ascent.iterations < limit:
-                point, steps = ascent.ahead(), steps + 1
-            if ascent.iterations > 1:
-                likelihood.refine(point)
-        steps += ascent.iterations
-    return ascent, steps + ascent.iterations, check
+    likelihood.refine(point)
+    ascent = Ascent(likelihood, point)
+    ascent.run(min(limit - steps, _ROUND), 0.1 * _nearly_there(likelihood), 0.01)
+    steps, point = steps + ascent.iterations, ascent.point
+    if steps < limit:
+        steps, point = steps + 1, ascent.ahead()
+    if ascent.iterations > 1:
+        likelihood.refine(point)
+
+    likelihood.finer = True
+    for _ in range(_MOST_ROUNDS):
+        radius = max(2.0, 0.5 * float(np.linalg.norm(point.factor)))
+        ascent = Ascent(likelihood, point, radius).run(min(limit - steps, _ROUND))
+        steps, point = steps + ascent.iterations, ascent.point
+        _, error, changed = likelihood.refine(ascent.evaluated)
+        is_hopeless = ascent.is_spike or not _is_accurate(likelihood, error / 5)
+        if steps >= limit or is_hopeless or (ascent.finished and not changed):
+            return ascent, steps, error
+    # The rules never settled, so the last value is not to be trusted.
+    ascent.converged, ascent.finished = False, True
+    return ascent, steps, error
 
 
 def climb(likelihood: Likelihood, start: Point, limit: int) -> Maximum:
@@ -117,15 +131,15 @@ def climb(likelihood: Likelihood, start: Point, limit: int) -> Maximum:
         ascent = Ascent(likelihood, start).run(limit)
         steps, error = ascent.iterations, 0.0
     else:
-        rough = approach(likelihood, start, min(limit, 2 * _ROUND))
-        ascent, steps, (_, error, _) = _finish(likelihood, rough, limit)
+        rough = approach(likelihood, start, min(limit, 3 * _ROUND))
+        ascent, steps, error = _finish(likelihood, rough, limit)
     point, value = ascent.point, ascent.value
 
     if not np.isfinite(value + error):
         status = "impossible"
     elif ascent.is_spike:
         status = "spike"
-    elif error > ACCURACY * max(1.0, 250 / likelihood.panel.n_subjects):
+    elif not _is_accurate(likelihood, error):
         status = "inaccurate"
     else:
         status = "converged" if ascent.converged else "stalled" if ascent.finished else "iterations"
@@ -155,12 +169,12 @@ def fit_single(likelihood: Likelihood, layout: Layout, limit: int) -> Maximum:
     """The best maximum of a model with one component, from no starting values."""
     start = _near_maximum(likelihood, layout)
     best = climb(likelihood, start, limit)
-    if best.status == "iterations" and limit < _ROUND:
+    if best.status == "inaccurate" or (best.status == "iterations" and limit < 4 * _ROUND):
         return best
     visited = [best.point] if best.status == "converged" else []
     for other in other_starts(likelihood, start, best.point, best.status == "converged"):
         rival = likelihood.fork()
-        glance = approach(rival, other, min(limit, 3 * _ROUND), enough=0.01)
+        glance = approach(rival, other, min(limit, 4 * _ROUND), enough=0.01)
         point = glance.ahead()
         if any(_are_alike(point, known) for known in visited):
             continue

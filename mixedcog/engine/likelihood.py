@@ -25,6 +25,8 @@ from mixedcog.observation.continuous import GaussianError
 #: The mean absolute error of a subject's integral that a fit may have: 0.01 in 500.
 ACCURACY = 2e-5
 _SLAB_ROWS = 28_000
+#: Random effects this many times the size of the error leave it all but nothing to explain.
+SHARP = 10.0
 
 T = TypeVar("T")
 
@@ -107,6 +109,16 @@ class Likelihood:
             if isinstance(slab, Quadrature):
                 slab.coarsen()
 
+    def is_sharp(self, point: Point) -> bool:
+        """Whether the error is so small beside the random effects that integrands are steps.
+
+        The likelihood then often rises, ever more slowly and dearly, as the error vanishes.
+        """
+        if self.is_exact:
+            return False
+        error = self.observation.error_scale(point.own, self.panel.scores)
+        return bool(np.linalg.norm(point.factor) > SHARP * error)
+
     def _expand(self, point: Point) -> Point:
         jet = self.observation.coefficients(point.own)
         return point if jet is None else replace(point, own=jet.value)
@@ -131,7 +143,8 @@ class Likelihood:
 
         parts = thread_map(on_slab, self._slabs)
         value = sum(part.value for part in parts)
-        gradient, hessian = (sum((part[k] for part in parts[1:]), parts[0][k]) for k in (1, 2))
+        gradient = np.sum([part.gradient for part in parts], axis=0)
+        hessian = np.sum([part.hessian for part in parts], axis=0)
         if jet is not None:
             own = point.layout.slices[2]
             hessian[own] = jet.jacobian.T @ hessian[own]

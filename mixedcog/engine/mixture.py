@@ -58,8 +58,8 @@ def mixed_derivatives(
     weighted_prior = prior * weights
     squares[:, size:, size:] -= (weighted_prior @ design.T).reshape(count, len(design), -1)
     cells = layout.placement[:, :, None] * layout.size + layout.placement[:, None]
-    hessian = np.bincount(cells.ravel(), squares.ravel(), layout.size**2).reshape(layout.size, -1)
-    hessian = hessian - (scores * weights) @ scores.T
+    summed = np.bincount(cells.ravel(), squares.ravel(), layout.size**2).reshape(layout.size, -1)
+    hessian = summed - (scores * weights) @ scores.T
     hessian[logits, logits] += weighted_prior @ prior.T
     scores[logits] -= prior
     return scores, hessian

@@ -23,7 +23,7 @@ def _mixed(likelihood: Likelihood, point: Point) -> tuple[FloatArray, Mixed]:
 
 def _log_shares(likelihood: Likelihood, shares: FloatArray) -> FloatArray:
     """Logits that give every subject these shares."""
-    return np.log(shares)[:, None] * likelihood.panel.membership.mean(axis=1)
+    return np.asarray(np.log(shares)[:, None] * likelihood.panel.membership.mean(axis=1))
 
 
 def _own_fits(likelihood: Likelihood, point: Point, centre: FloatArray) -> FloatArray:
@@ -70,7 +70,7 @@ class Candidates:
     def __init__(self, likelihood: Likelihood, point: Point) -> None:
         self._likelihood, self._point = likelihood, point
         panel = likelihood.panel
-        by_component, (loglik, posterior) = _mixed(likelihood, point)
+        loglik, posterior = _mixed(likelihood, point)[1]
         fits = _own_fits(likelihood, point, point.means[(posterior @ panel.weights).argmax()])
         # The worst-fitted subjects always get their own candidates.
         worst = np.argsort(loglik.round(6), kind="stable")[:8]
@@ -112,7 +112,7 @@ class Candidates:
         if avoid is not None:
             gain[direction @ direction[-1] > 0.6] = -np.inf
 
-        starts = []
+        starts: list[tuple[float, Point]] = []
         while len(starts) < count and np.isfinite(gain[best := int(gain.argmax())]):
             shares = np.r_[np.full(len(point.means), 1 - share[best, 0]), share[best]]
             logits = np.r_[point.logits, np.zeros_like(point.logits[:1])]
@@ -204,4 +204,4 @@ def loosened(point: Point) -> Point:
     if not point.factor.size or np.abs(point.factor.diagonal()).min() > 0.03:
         return point
     covariance = point.factor @ point.factor.T + 0.01 * np.eye(len(point.factor))
-    return replace(point, factor=np.linalg.cholesky(covariance))
+    return replace(point, factor=np.linalg.cholesky(covariance).astype(float))

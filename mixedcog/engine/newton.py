@@ -11,6 +11,8 @@ from mixedcog.engine.likelihood import ACCURACY, Evaluation, Likelihood
 
 # A gain this small ends a climb, even along a direction that runs to infinity.
 _NO_GAIN = 1e-7
+# As the error vanishes, about three times the next step's gain is left in all.
+_NO_SHARP_GAIN = 1e-3
 # A Newton step this short, in working units, is taken on trust and ends a climb. It leaves
 # the estimates exact to its square, and the standard errors to about its own size.
 _SHORT_STEP = 1e-3
@@ -124,9 +126,7 @@ class Ascent:
             if short and self.gain < 0.05:
                 self.point, self.value, self.gain = self._moved(), self.value + self.gain, 0.0
                 self.converged = self.finished = True
-            elif (
-                self.gain < _NO_GAIN and not self._is_closing_in()
-            ) or self.radius < _SMALLEST_RADIUS:
+            elif self._is_spent():
                 self.converged, self.finished = self._is_at_top(), True
             elif (
                 self.iterations >= stop
@@ -140,14 +140,20 @@ class Ascent:
                 self._try_step()
         return self
 
-    def _is_closing_in(self) -> bool:
-        """Whether one more Newton step, though it gains nothing, would settle the last digits."""
-        return self._is_newton and self._short < np.abs(self.step).max(initial=0.0) < _SHORT_STEP
+    def _is_spent(self) -> bool:
+        """Whether the next step is not worth taking."""
+        length = np.abs(self.step).max(initial=0.0)
+        if self._is_newton and self._short < length < _SHORT_STEP:
+            return False  # It gains nothing, but it settles the last digits.
+        if self.gain < _NO_SHARP_GAIN and self.likelihood.is_sharp(self.point):
+            return self._is_newton or self.failed_gain < 3 * _NO_SHARP_GAIN
+        return self.gain < _NO_GAIN or self.radius < _SMALLEST_RADIUS
 
     def _is_at_top(self) -> bool:
         """Whether no step of a sensible length gains anything, though the radius be shorter."""
         step = trust_step(self.gradient, self.hessian, 0.3)[0]
-        return bool(step @ (self.gradient + 0.5 * (self.hessian @ step)) < 1e-4 + 2 * self._blur)
+        slack = 3 * _NO_SHARP_GAIN if self.likelihood.is_sharp(self.point) else 1e-4
+        return bool(step @ (self.gradient + 0.5 * (self.hessian @ step)) < slack + 2 * self._blur)
 
     def _try_step(self) -> None:
         self.iterations += 1

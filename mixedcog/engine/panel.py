@@ -46,12 +46,12 @@ class Panel:
     @property
     def n_rows(self) -> int:
         """The number of rows."""
-        return self.location.shape[1]
+        return len(self.scores.y)
 
     @cached_property
     def starts(self) -> IntArray:
         """Each subject's first row."""
-        return self.counts.cumsum() - self.counts
+        return np.asarray(self.counts.cumsum() - self.counts)
 
     @cached_property
     def subject(self) -> IntArray:
@@ -70,7 +70,7 @@ class Panel:
         """The rows of some subjects, in their order."""
         counts = self.counts[subjects]
         shift = self.starts[subjects] - (counts.cumsum() - counts)
-        return np.arange(counts.sum()) + np.repeat(shift, counts)
+        return np.asarray(np.arange(counts.sum()) + np.repeat(shift, counts))
 
     def take(self, subjects: IntArray | slice) -> Panel:
         """The panel of some subjects."""

@@ -20,6 +20,8 @@ from mixedcog.observation.base import Observation
 # Sizes count rows times nodes times components.
 _TILE_SIZE = 60_000
 _LARGEST_SUBJECT = 10_000_000
+# The most that an evaluation may cost: this much, and this much for each row and component.
+_MOST_WORK = (20_000_000, 10_000)
 # A tile's fixed cost, in the same unit: a level that saves less joins the next one up.
 _TILE_OVERHEAD = 8_000
 _HIGHEST_FLOOR = 4
@@ -170,9 +172,14 @@ class Quadrature(Integrator):
         self._restart(point, accuracy)
         current, finer = self._loglik(point, False), self._loglik(point, True)
         levels, top = self._levels.copy(), self._top_levels()
-        while (
-            moving := np.flatnonzero((np.abs(finer - current) > 2 * accuracy) & (levels < top))
-        ).size:
+        nodes = np.array([self._ladder.most_nodes(level) for level in range(len(self._ladder))])
+        budget = _MOST_WORK[0] / len(self._frame) + _MOST_WORK[1] * self.panel.n_rows
+        while True:
+            moving = np.flatnonzero((np.abs(finer - current) > 2 * accuracy) & (levels < top))
+            wanted = levels + 1
+            wanted[moving] += 1
+            if not moving.size or nodes[wanted] @ self.panel.counts > budget:
+                break
             levels[moving] += 1
             current[moving] = finer[moving]
             for _ in self._tiles(point, self._group(levels[moving] + 1, moving), finer):

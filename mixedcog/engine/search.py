@@ -129,7 +129,9 @@ class Search:
         beam = self._beams[size]
         for start in starts:
             limit = min(_STEPS, self.limit)
-            ascent = approach(self._likelihood.fork(), moves.loosened(start), limit, 0.3, radius=1.0)
+            ascent = approach(
+                self._likelihood.fork(), moves.loosened(start), limit, 0.3, radius=1.0
+            )
             value = rough_value(ascent)
             if len(beam) == _BEAM and value + 2 * ascent.gain + 0.5 < beam[-1].value:
                 continue

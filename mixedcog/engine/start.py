@@ -59,7 +59,7 @@ def first_point(likelihood: Likelihood, layout: Layout) -> Point:
         fitted = Ascent(linear, rough).run(6, enough=0.002 * panel.n_subjects).point
         covariance = fitted.factor @ fitted.factor.T + 0.03 * rough.factor**2
         own = np.maximum(fitted.own, rough.own - 1.0)
-        rough = replace(fitted, factor=np.linalg.cholesky(covariance), own=own)
+        rough = replace(fitted, factor=np.linalg.cholesky(covariance).astype(float), own=own)
     return _translate(observation, panel, rough, layout)
 
 
@@ -98,7 +98,7 @@ def other_starts(
     if converged and not is_doubtful:
         return []
     spread = max(float(np.linalg.norm(first.factor)), 0.5)
-    factors = [np.eye(q) * 2.5 * spread, np.eye(q) * 0.15 * spread]
+    factors = [np.eye(q) * min(2.5 * spread, max(spread / 2, 3.0)), np.eye(q) * 0.15 * spread]
     if len(first.layout.factor_entries[0]) > q:
         for sign in (1.0, -1.0):
             leaning = np.eye(q) * 0.1 * spread

@@ -27,6 +27,7 @@ from mixedcog.formula import Design, Rows, build, parse
 from mixedcog.mixing import Gaussian, Mixing
 from mixedcog.models import checks
 from mixedcog.models.coordinates import Coordinates
+from mixedcog.models.options import explains_options
 from mixedcog.models.parameters import Parameters
 from mixedcog.models.structure import Structure
 from mixedcog.numerics.jet import Jet
@@ -63,7 +64,9 @@ class MixedModel(GenericLikelihoodModel):
 
     title: ClassVar[str]
 
-    def __init__(self, structure: Structure, rows: Rows | None = None, **unused: Any) -> None:
+    def __init__(
+        self, structure: Structure, rows: Rows | None = None, *more: Any, **unused: Any
+    ) -> None:
         # statsmodels' constructor would copy the data and take the rank of the design.
         if not isinstance(structure, Structure):
             raise TypeError(
@@ -144,7 +147,7 @@ class MixedModel(GenericLikelihoodModel):
         checks.check_subjects(self.structure.design, self.rows, mixing)
         other = type(self)(replace(self.structure, mixing=mixing), self.rows)
         other._searches = self._searches
-        vars(other)["panel"] = self.panel
+        other.panel = self.panel
         return other
 
     def without_data(self) -> Self:
@@ -258,7 +261,7 @@ class MixedModel(GenericLikelihoodModel):
     def _reported_jet(self, point: Point) -> tuple[Jet, FloatArray]:
         """The reported parameters, and the Jacobian of the free working ones in them."""
         jet = self.parameters.reported(Jet.variables(point.theta))
-        return jet, np.linalg.inv(jet.jacobian[:, point.layout.free])
+        return jet, np.linalg.inv(jet.jacobian[:, point.layout.free]).astype(float)
 
     def score_obs(self, params: Any, **unused: Any) -> FloatArray:
         """The exact gradient of ``loglikeobs``, one row a subject."""
@@ -302,6 +305,7 @@ class MixedModel(GenericLikelihoodModel):
 
     # Fitting.
 
+    @explains_options
     def fit(
         self,
         start_params: Any = None,
@@ -336,7 +340,7 @@ class MixedModel(GenericLikelihoodModel):
     def fit_quietly(
         self, start_params: Any = None, *, cov_type: str | None = None, maxiter: int = 300
     ) -> MixedResults:
-        """``fit`` with no warnings, for many fits in a row: check ``converged`` and ``findings``."""
+        """``fit`` with no warnings, for fits in a loop: check ``converged`` and ``findings``."""
         from mixedcog.results.estimate import estimate
         from mixedcog.results.results import MixedResults
 
@@ -360,7 +364,7 @@ class MixedModel(GenericLikelihoodModel):
 
     def __copy__(self) -> Self:
         twin = type(self).__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__ = dict(self.__dict__)
         return twin
 
     def _maximise(self, start_params: Any, limit: int) -> tuple[Maximum, Likelihood]:

@@ -145,7 +145,7 @@ class Parameters:
         count = self._layout.n_components
         if count == 1:
             return theta.constant(1.0)
-        odds = np.kron(np.eye(count), membership) @ theta[self._layout.slices[4]]
+        odds: Jet = np.kron(np.eye(count), membership).astype(float) @ theta[self._layout.slices[4]]
         return (odds - odds.logsumexp()).exp()
 
     def reported(self, theta: Jet) -> Jet:
@@ -165,7 +165,7 @@ class Parameters:
             pieces.append(
                 self.shares(theta, np.ones(1))[1:]
                 if self._has_shares
-                else np.kron(contrasts, self._membership) @ theta[layout.slices[4]]
+                else np.kron(contrasts, self._membership).astype(float) @ theta[layout.slices[4]]
             )
         return Jet.concatenate(pieces)
 

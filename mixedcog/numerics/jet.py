@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.special import digamma, gammaln, zeta
+from scipy.special import digamma, expit, gammaln, zeta
 
 from mixedcog._typing import FloatArray, IntArray
 
@@ -150,6 +150,11 @@ class Jet:
     def log(self) -> Jet:
         """Element-wise logarithm."""
         return self._chain(np.log(self.value), 1 / self.value, -1 / self.value**2)
+
+    def softplus(self) -> Jet:
+        """Element-wise ``log(1 + exp(x))``."""
+        slope = expit(self.value)
+        return self._chain(np.logaddexp(0.0, self.value), slope, slope * expit(-self.value))
 
     def gammaln(self) -> Jet:
         """Element-wise log-gamma."""

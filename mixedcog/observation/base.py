@@ -27,8 +27,8 @@ class Predictor(NamedTuple):
     where : slice
         The block's coefficients that it depends on.
     jacobian : ndarray, shape (coefficients, rows), optional
-    index : ndarray, shape (rows,), optional
-        In place of ``jacobian``, when each row takes one coefficient.
+    picks : ndarray, shape (rows,), optional
+        In place of ``jacobian``, when each row takes one coefficient: its position.
     curvature : callable, optional
         For a nonlinear predictor: row weights to the weighted sum of its Hessians.
     """
@@ -36,7 +36,7 @@ class Predictor(NamedTuple):
     value: FloatArray
     where: slice
     jacobian: FloatArray | None = None
-    index: IntArray | None = None
+    picks: IntArray | None = None
     curvature: Curvature | None = None
 
 
@@ -215,6 +215,10 @@ class Observation(ABC):
     @abstractmethod
     def density(self, eta: FloatArray, predictors: list[Predictor], scores: Scores) -> Density:
         """log f of each row's score, with every constant."""
+
+    def error_scale(self, own: FloatArray, scores: Scores) -> float:
+        """Roughly how far the error moves a score, on the latent scale and in ``unit``s."""
+        return 1.0
 
     def log_peak(self, own: FloatArray, scores: Scores) -> FloatArray | None:
         """Log of the highest density that each row's score can have; None if discrete."""

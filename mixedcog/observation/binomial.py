@@ -176,4 +176,4 @@ class Binomial(Observation):
     ) -> FloatArray:
         total = self.trials(scores).astype(np.int64)
         right = rng.binomial(total, self.draw_chance(own, scores, eta, rng))
-        return self._lowest + np.asarray(right, dtype=float)
+        return np.asarray(self._lowest + right, dtype=float)

@@ -57,6 +57,9 @@ class Continuous(Observation):
     def start(self, scores: Scores, error_sd: float) -> Start:
         return Start(np.empty(0), {"sigma": np.log(error_sd)})
 
+    def error_scale(self, own: FloatArray, scores: Scores) -> float:
+        return float(np.exp(np.log(self.sigma(own, scores)).mean()) / self.unit)
+
     def log_peak(self, own: FloatArray, scores: Scores) -> FloatArray:
         return self.error(own, scores).log_pdf(np.zeros(1)) - np.log(self.sigma(own, scores))
 

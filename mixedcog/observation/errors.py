@@ -131,7 +131,7 @@ class LogisticError(Error):
 
     def log_pdf(self, z: FloatArray) -> FloatArray:
         tail = -np.abs(z)
-        return tail - 2 * np.log(1 + np.exp(np.maximum(tail, -50.0)))
+        return np.asarray(tail - 2 * np.log(1 + np.exp(np.maximum(tail, -50.0))))
 
     def log_pdf_slope(self, z: FloatArray) -> FloatArray:
         return 1 - 2 * self.cdf(z)
@@ -156,10 +156,12 @@ class StudentError(Error):
         return stdtrit(self.nu, probability)
 
     def log_pdf(self, z: FloatArray) -> FloatArray:
-        return self.excess - LOG_ROOT_TWO_PI - (self.nu + 1) / 2 * np.log1p(z * z / self.nu)
+        return np.asarray(
+            self.excess - LOG_ROOT_TWO_PI - (self.nu + 1) / 2 * np.log1p(z * z / self.nu)
+        )
 
     def log_pdf_slope(self, z: FloatArray) -> FloatArray:
-        return -(self.nu + 1) * z / (self.nu + z * z)
+        return np.asarray(-(self.nu + 1) * z / (self.nu + z * z))
 
     def log_interval(self, lower: FloatArray, upper: FloatArray) -> FloatArray:
         far, near = np.minimum(lower, -upper), np.minimum(upper, -lower)

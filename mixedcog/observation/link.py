@@ -28,7 +28,7 @@ class Link(Observation):
 
     @property
     def coefficient_scale(self) -> str:
-        return "latent units, not points of the score"
+        return "latent units, not score points"
 
     @property
     @abstractmethod
@@ -133,4 +133,4 @@ class ContinuousLink(Link, GaussianError):
         total = np.full(np.broadcast_shapes(eta.shape, np.shape(sd)), self.span[0])
         for latent, weight in zip(self.to_latent(own, nodes), weights, strict=True):
             total += weight * NORMAL.cdf((eta - latent) / sd)
-        return np.minimum(total, self.span[1])
+        return np.asarray(np.minimum(total, self.span[1]))

@@ -99,8 +99,12 @@ class Threshold(Link):
 
     @staticmethod
     def _cuts(own: Jet) -> Jet:
-        """The working parameters are the middle cut and the log gaps, so cuts stay in order."""
-        rises = Jet.concatenate([own.constant(0.0), own[1:].exp()]).cumsum()
+        """The cuts, from the middle one and the gaps, which are kept positive.
+
+        Small gaps are on a log scale. Large ones are linear, so that a change in the
+        unit of the latent level is a straight line.
+        """
+        rises = Jet.concatenate([own.constant(0.0), own[1:].softplus()]).cumsum()
         return rises + (own[0] - rises[len(own) // 2])
 
     def coefficients(self, own: FloatArray) -> Jet:
@@ -111,7 +115,8 @@ class Threshold(Link):
 
     def working(self, reported: FloatArray, shift: float, scale: float) -> FloatArray:
         cuts = reported * scale - shift
-        return np.concatenate([[cuts[len(cuts) // 2]], np.log(np.diff(cuts))])
+        gaps = np.diff(cuts)
+        return np.concatenate([[cuts[len(cuts) // 2]], gaps + np.log(-np.expm1(-gaps))])
 
     def _positions(self, scores: Scores) -> tuple[IntArray, IntArray]:
         """The first and last of the levels nearest to each row's score."""
@@ -146,8 +151,8 @@ class Threshold(Link):
             "cuts", lambda: (np.maximum(first - 1, 0), np.minimum(last, size - 1))
         )
         return [
-            Predictor(edges[first], slice(0, size), index=below),
-            Predictor(edges[1:][last], slice(0, size), index=above),
+            Predictor(edges[first], slice(0, size), picks=below),
+            Predictor(edges[1:][last], slice(0, size), picks=above),
         ]
 
     def density(self, eta: FloatArray, predictors: list[Predictor], scores: Scores) -> Density:
@@ -162,7 +167,7 @@ class Threshold(Link):
         total = np.full(np.broadcast_shapes(eta.shape, np.shape(spread)), self.levels[0])
         for cut, step in zip(self.coefficients(own).value, np.diff(self.levels), strict=True):
             total += step * self._error.spread_cdf(eta - cut, spread)
-        return np.minimum(total, self.levels[-1])
+        return np.asarray(np.minimum(total, self.levels[-1]))
 
     def probabilities(
         self, own: FloatArray, scores: Scores, eta: FloatArray, spread: FloatArray | float = 0.0

@@ -161,7 +161,9 @@ class Transform(KnownShape):
 
     def _signed(self, function: Function, y: FloatArray) -> FloatArray:
         with np.errstate(all="ignore"):
-            return self._sign * np.broadcast_to(np.asarray(function(y), dtype=float), y.shape)
+            return np.asarray(
+                self._sign * np.broadcast_to(np.asarray(function(y), dtype=float), y.shape)
+            )
 
     def shape(self, y: FloatArray) -> FloatArray:
         return self._signed(self._h, y)

@@ -18,7 +18,7 @@ def column_factors(name: str) -> list[str]:
 
 
 def _off_origin(design: Design) -> dict[str, tuple[str, float]]:
-    """Columns of one numeric variable that never come near 0: the variable, and the mean's value."""
+    """Columns of one numeric variable that never reach 0: that variable, and their mean value."""
     fixed = design.parts["fixed"]
     variables = {name: design.variables[name] for name in design.part_variables("fixed")}
     probe = {
@@ -26,7 +26,7 @@ def _off_origin(design: Design) -> dict[str, tuple[str, float]]:
         for name, v in variables.items()
     }
     matrix = design.rows(probe, parts=["fixed"]).matrices["fixed"]
-    found = {}
+    found: dict[str, tuple[str, float]] = {}
     for term, where in fixed.terms.items():
         used, values = fixed.term_variables[term], matrix[:, where]
         is_numeric = len(used) == 1 and variables[used[0]].levels is None

@@ -176,7 +176,7 @@ class ResultsBase(GenericLikelihoodModelResults):
     def tvalues(self) -> pd.Series[float]:
         """Wald z statistics; NaN for variances, masses and the link's parameters."""
         is_tested = [item.kind == "coefficient" for item in self.parameters.items]
-        return (self.params / self.bse).where(is_tested)
+        return (self.params / self.bse).where(np.array(is_tested, dtype=bool))
 
     @property
     def pvalues(self) -> pd.Series[float]:

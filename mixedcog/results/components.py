@@ -21,7 +21,7 @@ def weighted_median(values: FloatArray, weights: FloatArray) -> FloatArray:
     order = np.argsort(values, axis=0, kind="stable")
     reached = weights[order].cumsum(axis=0) >= 0.5 * weights.sum()
     columns = np.arange(values.shape[1])
-    return values[order[reached.argmax(axis=0), columns], columns]
+    return np.asarray(values[order[reached.argmax(axis=0), columns], columns])
 
 
 class Components(Subjects):
@@ -185,7 +185,7 @@ class Components(Subjects):
 
     @property
     def class_sizes(self) -> pd.DataFrame:
-        """For each class: its ``share``, its ``expected`` subjects, and those ``assigned`` to it."""
+        """Each class's ``share``, its ``expected`` subjects, and those ``assigned`` to it."""
         assigned = self._assignments()[1].sum(axis=0)
         columns = {"share": self.estimate.shares, "expected": self.estimate.sizes}
         whole = assigned if self.structure.design.weights else assigned.round().astype(int)

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 # Information under this, in working units, marks a direction that the data do not bound.
 _FLAT = 1e-3
+# A climb towards a vanishing error stops sooner, and so where the likelihood is less flat.
+_FLAT_WHEN_SHARP = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,20 +78,19 @@ def is_unbounded(jacobian: FloatArray, root: FloatArray, flat: FloatArray) -> Bo
     )
 
 
-def _roots(maximum: Maximum, is_link: bool) -> tuple[FloatArray, FloatArray]:
+def _roots(maximum: Maximum, likelihood: Likelihood) -> tuple[FloatArray, FloatArray]:
     point = maximum.point
     layout = point.layout
     # Where subjects differ by many error SDs, so may the parameters on the latent scale.
     units = np.full(layout.size, max(1.0, float(np.linalg.norm(point.factor))))
-    units[layout.slices[2].start + is_link : layout.slices[2].stop] = 1.0
+    own, is_link = layout.slices[2], likelihood.observation.is_link
+    units[own.start + is_link : own.stop] = np.maximum(point.own[is_link:] * is_link, 1.0)
     units[layout.slices[4]] = 1.0
-    basis = np.diag(units)[:, layout.free]
-    free_units = units[layout.free]
+    basis, free_units = np.diag(units)[:, layout.free], units[layout.free]
     sizes, axes = np.linalg.eigh(-maximum.hessian * free_units * free_units[:, None])
-    bounded = sizes > _FLAT
-    return basis @ axes[:, bounded] / np.sqrt(sizes[bounded]), basis @ axes[
-        :, ~bounded
-    ] / _FLAT**0.5
+    flat = _FLAT_WHEN_SHARP if likelihood.is_sharp(point) else _FLAT
+    directions = basis @ axes / np.sqrt(np.maximum(sizes, flat))
+    return directions[:, sizes > flat], directions[:, sizes <= flat]
 
 
 def _average_shares(point: Point, panel: Panel) -> tuple[FloatArray, FloatArray]:
@@ -115,7 +116,7 @@ def estimate(
             "or look for extreme values in the score, the covariates and any offset."
         )
     point, panel, design, rows = maximum.point, model.panel, model.structure.design, model.rows
-    root, flat = _roots(maximum, model.structure.observation.is_link)
+    root, flat = _roots(maximum, likelihood)
     jet = model.parameters.reported(Jet.variables(point.theta))
     unbounded = is_unbounded(jet.jacobian, root, flat)
     if cov_type == "robust":

@@ -8,6 +8,7 @@ import numpy as np
 
 from mixedcog._typing import BoolArray, FloatArray
 from mixedcog.engine.climb import Maximum
+from mixedcog.engine.likelihood import SHARP
 from mixedcog.engine.newton import trust_step
 from mixedcog.numerics.jet import Jet
 
@@ -74,7 +75,8 @@ class _Examination:
                 "convergence",
                 "The fit did not converge: the integrals over the random effects "
                 f"({self.names(self.section('covariance'))}) could not be made accurate enough. "
-                "Use fewer random effects, or MassPoints.",
+                "That happens when they explain the scores with almost no error. Use fewer "
+                "random effects, or MassPoints.",
             )
         elif maximum.status != "converged":
             # The parameter at fault is the one that the next step would move furthest.
@@ -90,14 +92,7 @@ class _Examination:
             )
 
     def _error_sd(self) -> float:
-        """The error's scale in working units, where that is not about 1."""
-        observation = self.structure.observation
-        peak = (
-            None
-            if observation.is_link
-            else observation.log_peak(self.point.own, self.model.panel.scores)
-        )
-        return 1.0 if peak is None else float(0.4 * np.exp(-peak.mean()) / observation.unit)
+        return self.structure.observation.error_scale(self.point.own, self.model.panel.scores)
 
     def covariance(self) -> None:
         names, factor = self.structure.random_names, self.point.factor / self._error_sd()
@@ -193,8 +188,7 @@ class _Examination:
         if redundant:
             self.report(
                 "components",
-                f"The data do not support {mixing.label}: {'; '.join(redundant)}. Use fewer, or "
-                "choose the number with select_components.",
+                f"The data do not support {mixing.label}: {'; '.join(redundant)}. Use fewer.",
                 lost,
             )
         if (which := self.open & is_mean).any():
@@ -205,6 +199,21 @@ class _Examination:
                 which,
             )
         return marks
+
+    def vanishing_error(self) -> None:
+        if self.structure.link and self.is_sharp and (self.open & self.section("covariance")).any():
+            self.report(
+                "boundary",
+                "At the boundary: the random effects explain the scores with no error, so these "
+                f"run to infinity together and have no standard error: {self.names(self.open)}. "
+                "Predictions are valid. Use fewer random effects, or check that the score "
+                "changes between visits.",
+                self.open.copy(),
+            )
+
+    @property
+    def is_sharp(self) -> bool:
+        return bool(np.linalg.norm(self.point.factor) > SHARP * self._error_sd())
 
     def remainder(self) -> None:
         separated = self.open & (self.section("fixed") | self.section("membership"))
@@ -237,5 +246,6 @@ def examine(
     examination.covariance()
     examination.observation()
     marks = examination.components(sizes)
+    examination.vanishing_error()
     examination.remainder()
     return examination.masked, marks, examination.findings

@@ -92,7 +92,7 @@ class Inference(ResultsBase):
     def t_test(
         self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None
     ) -> ContrastResults:
-        """Test each of some linear hypotheses, given as text (``"age + age:educ = 0"``) or a matrix."""
+        """Test each linear hypothesis, given as text (``"age + age:educ = 0"``) or a matrix."""
         if use_t:
             self._refuse_small_sample()
         matrix, constants = self._constraints(r_matrix)

@@ -17,7 +17,7 @@ from mixedcog.parallel import Seed, check_count, generator, run_tasks, seeds
 from mixedcog.results.base import ResultsBase
 from mixedcog.results.bootstrap import BootstrapResults
 from mixedcog.results.replicates import Resampler
-from mixedcog.results.targets import trials_of, counts_items, warn_outside
+from mixedcog.results.targets import counts_items, trials_of, warn_outside
 
 # The share of failed replicates above which leaving them out matters.
 _MANY_FAILURES = 0.02

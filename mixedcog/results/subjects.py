@@ -34,6 +34,7 @@ class Subjects(ResultsBase):
             raise ValueError(f"history has no complete visit: it lacks {lacking}.")
         outcome = outcome_of(design, rows, observation.score_range)
         observation.check(outcome)
+        outcome.check_missing_codes(observation.levels)
         check_membership(design, rows)
         for message in observation.cautions(outcome):
             warn(message, ValueWarning)

@@ -71,7 +71,7 @@ class Summary(Components, Inference):
         yield "Formula", design.formula
         for part, text in design.extra.items():
             if design.parts[part].names != ["Intercept"]:
-                yield f"Formula of {part}", text
+                yield f"{part.capitalize()} formula", text
         model = observation.label
         if observation.score_range and design.response_levels is None:
             model += ", scores {:g} to {:g}".format(*observation.score_range)
@@ -82,11 +82,7 @@ class Summary(Components, Inference):
         yield "Random effects", structure.mixing.label if has_effects else "none"
         scale = observation.coefficient_scale
         if observation.is_link:
-            fixed = (
-                "the random intercept's SD"
-                if structure.latent_scale == "intercept"
-                else "the error's scale"
-            )
+            fixed = "intercept SD" if structure.latent_scale == "intercept" else "error scale"
             scale += f"; {fixed} is 1"
         yield "Coefficients in", scale
 
@@ -107,7 +103,7 @@ class Summary(Components, Inference):
 
         yield "Log-likelihood", f"{self.llf:.3f}, with {_counted(self.df_modelwc, 'parameter')}"
         if not design.weights:
-            density = "" if observation.discrete else " (of a density: use compare across models)"
+            density = "" if observation.discrete else " (of a density; see compare)"
             yield "AIC, BIC", f"{self.aic:.2f}, {self.bic:.2f}{density}"
         robust = "robust (a sandwich over subjects)"
         yield "Standard errors", robust if self.cov_type == "robust" else "observed information"
@@ -124,7 +120,7 @@ class Summary(Components, Inference):
             self._errors[where],
             kinds,
             alpha,
-            self.pvalues.to_numpy()[where] if "coefficient" in kinds else None,
+            np.asarray(self.pvalues, float)[where] if "coefficient" in kinds else None,
         )
 
     def _fixed_tables(self, alpha: float) -> Iterator[Table]:
@@ -159,17 +155,17 @@ class Summary(Components, Inference):
                 format_number(x) + ("" if np.isnan(se) else f" ({format_number(se)})")
                 for x, se in pairs
             ]
-        if any(estimate.marks):
-            cells["Note"] = estimate.marks
-        notes = ["Standard errors in brackets. Subjects is the sum of the posterior probabilities."]
+        marked = list(zip(values.index, estimate.marks, strict=True))
+        notes = [f"* {label}: {mark}." for label, mark in marked if mark]
+        notes.append("Standard errors in brackets. Subjects sums the posterior probabilities.")
         if structure.layout.floating:
             notes.append(f"The link sets the intercept of {values.index[0]} to 0.")
         if structure.mixing.has_gaussian_effects and len(values) > 1 and self.model.has_data:
             notes.append(
                 f"Entropy {self.entropy:.3f} (1 is certain classification); ICL {self.icl:.2f}."
             )
-        plural = structure.mixing.plural
-        yield Table(plural.capitalize(), pd.DataFrame(cells, index=list(values.index)), notes)
+        plural, labels = structure.mixing.plural, [x + "*" * bool(mark) for x, mark in marked]
+        yield Table(plural.capitalize(), pd.DataFrame(cells, index=labels), notes)
 
         average = self.mixing_summary
         withheld = (
@@ -193,8 +189,9 @@ class Summary(Components, Inference):
         table = self._parameter_table(where, alpha)
         is_zero = self.estimate.masked[where] & (np.abs(self.estimate.params[where]) < 1e-4)
         table.loc[is_zero, "Estimate"] = format_number(0.0)
+        sd = np.sqrt(covariance.diagonal())
         correlations = [
-            f"{names[b]} and {names[a]} {covariance[a, b] / np.sqrt(covariance[a, a] * covariance[b, b]):.3f}"
+            f"{names[b]} and {names[a]} {covariance[a, b] / (sd[a] * sd[b]):.3f}"
             for a, b in zip(*self.structure.layout.factor_entries, strict=True)
             if a != b
         ]

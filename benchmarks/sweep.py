@@ -1,0 +1,116 @@
+"""Fit thousands of hard data sets, and try to beat each fit from other starts."""
+
+import argparse
+import time
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from common import markdown_table, progress, publish
+from hard_cases import Case, hard_case
+from statsmodels.tools.sm_exceptions import ModelWarning
+
+from mixedcog.numerics.jet import Jet
+from mixedcog.parallel import run_tasks
+
+N_CASES = 2040
+N_RANDOM_STARTS = 2
+TOLERANCE = 0.01
+
+
+def _starts(case: Case, results: Any, rng: np.random.Generator) -> list[Any]:
+    """The truth, with fitted values where it has none, and random points."""
+    starts = [{name: case.truth.get(name, value) for name, value in results.params.items()}]
+    layout = results.structure.layout
+    for _ in range(N_RANDOM_STARTS):
+        theta = np.clip(results.estimate.theta, -8, 8) + rng.normal(0, 0.3, layout.size)
+        entries = layout.slices[3]
+        theta[entries] = rng.normal(0, np.exp(rng.uniform(-2, 1)), len(theta[entries]))
+        starts.append(results.parameters.reported(Jet.variables(theta)).value)
+    return starts
+
+
+def _best_restart(case: Case, results: Any, seed: int) -> float:
+    best = -np.inf
+    for start in _starts(case, results, np.random.default_rng(seed)):
+        try:
+            restart = case.build().fit_quietly(start, maxiter=100)
+        except ValueError:  # A random start can be impossible.
+            continue
+        best = max(best, restart.llf if restart.converged else -np.inf)
+    return best
+
+
+def check(seed: int) -> dict[str, Any]:
+    """What became of one data set."""
+    case = hard_case(seed)
+    record = {"seed": seed, "model": case.model, "gaussian": case.mixing is None}
+    record |= {"subjects": case.data["id"].nunique(), "refused": False, "crashed": False}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            model = case.build()
+        except ValueError as error:
+            return record | {"refused": True, "detail": str(error)}
+        try:
+            start = time.process_time()
+            results = model.fit()
+            seconds = time.process_time() - start
+            results.summary().as_text()
+        except Exception as error:
+            return record | {"crashed": True, "detail": repr(error)}
+    with warnings.catch_warnings(action="ignore"):
+        shortfall = _best_restart(case, results, seed) - results.llf
+    return record | {
+        "converged": results.converged,
+        "boundary": results.converged and any(kind != "note" for kind, _ in results.findings),
+        "foreign_warning": any(not issubclass(w.category, ModelWarning) for w in caught),
+        "beaten": results.converged and shortfall > TOLERANCE,
+        "shortfall": shortfall,
+        "iterations": results.iterations,
+        "seconds": seconds,
+        "detail": " ".join(str(w.message) for w in caught),
+    }
+
+
+def _row(label: str, records: pd.DataFrame) -> list[str]:
+    fitted = records[~records["refused"]]
+    counts = fitted[["crashed", "foreign_warning", "converged", "boundary", "beaten"]].eq(True)
+    crashed, foreign, converged, boundary, _ = counts.sum()
+    beaten = [counts["beaten"][fitted["gaussian"] == kind].sum() for kind in (True, False)]
+    share = f"{converged} ({100 * converged / max(len(fitted), 1):.1f}%)"
+    return [label, *map(str, (len(fitted), share, boundary, *beaten, crashed, foreign))]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--cases", type=int, default=N_CASES, help="how many data sets")
+    parser.add_argument("--first", type=int, default=0, help="the number of the first")
+    parser.add_argument("--jobs", type=int, default=-1)
+    parser.add_argument("--records", help="a CSV file for one row a data set")
+    options = parser.parse_args()
+
+    seeds = range(options.first, options.first + options.cases)
+    records = pd.DataFrame(run_tasks(check, seeds, options.jobs, "Sweep"))
+    if options.records:
+        records.to_csv(options.records, index=False)
+    faults = records[["crashed", "foreign_warning", "beaten"]].eq(True).any(axis=1)
+    for record in records[faults | records["converged"].eq(False)].itertuples():
+        progress(f"{record.seed} {record.model} short by {record.shortfall:.3f}: {record.detail}")
+
+    header = ["Model", "Data sets", "Converged", "On a boundary", "Gaussian, beaten"]
+    header += ["Mixture, beaten", "Crashes", "NumPy warnings"]
+    rows = [_row(str(model), group) for model, group in records.groupby("model", sort=False)]
+    note = (
+        f"Beaten: marked converged, but a restart from the truth or from one of {N_RANDOM_STARTS} "
+        f"random points ended more than {TOLERANCE} higher. Data sets {seeds[0]} to {seeds[-1]}, "
+        f"of which {records['refused'].sum()} were refused with an error, as when every score "
+        "is the same."
+    )
+    table = markdown_table(header, [*rows, _row("All", records)])
+    publish("sweep", [table, note], complete=options.cases >= N_CASES)
+
+
+if __name__ == "__main__":
+    main()
