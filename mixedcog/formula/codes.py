@@ -37,8 +37,9 @@ def stray_code(values: FloatArray, counts: FloatArray, share: float = 0.2) -> fl
         # Values that run up to the code through other code-like values are no gap.
         low, high = sorted((code, others[0] if code < others[0] else others[-1]))
         gap = np.diff(values[(values >= low) & (values <= high)]).max()
-        # A negative value among negative ones has to lie much further out.
-        if gap > max(spread if code < others[0] < 0 else share * spread, 2 * step):
+        # One row, or a negative value among negative ones, may be a tail unless it is far out.
+        may_be_tail = code < others[0] < 0 or counts[values == code][0] == 1
+        if gap > max(spread if may_be_tail else share * spread, 2 * step):
             return float(code)
     return _pile_below_zero(values, counts, others) or _digit_above_scale(others, values, counts)
 
@@ -58,6 +59,8 @@ def _digit_above_scale(others: FloatArray, values: FloatArray, counts: FloatArra
     is_digit = np.isin(values, _ONE_DIGIT_CODES)
     scale = others[~np.isin(others, _ONE_DIGIT_CODES)]
     is_short = len(scale) > 1 and scale[-1] <= _SHORT_SCALE_TOP and (np.diff(scale) == 1).all()
-    if is_short and is_digit[-1] and counts[is_digit].sum() < 0.1 * counts.sum():
-        return float(values[-1])
-    return None
+    rows = counts[is_digit].sum()
+    if not (is_short and is_digit[-1] and rows < 0.1 * counts.sum()):
+        return None
+    # A row or two could be the tail of a count.
+    return float(values[-1]) if rows > 2 or values[-1] > 2.5 * scale[-1] else None

@@ -61,6 +61,8 @@ class Table:
                 f"It has {listing(wide, 3)}, so it seems to be wide. Reshape it to long form, "
                 "one row a visit, as with pd.wide_to_long."
             )
+        elif not close and 2 * sum(x.startswith("unnamed:") for x in folded) >= max(len(folded), 1):
+            hint = "Most columns are unnamed: if the file starts with a title, use header=."
         elif close:
             hint = f"Did you mean {folded[close[0]]!r}?"
             if not folded[close[0]].replace(".", "_").isidentifier():

@@ -167,8 +167,8 @@ class Outcome:
         values, counts = self.table
         if fitted is not None:
             values = np.union1d(values, fitted)
-            # The fitted levels stand for many rows, so that a short history is never a pile.
-            counts = np.where(np.isin(values, fitted), 10.0 * len(self.y), 1.0)
+            # A history is too short for its counts to tell: take each new score as occasional.
+            counts = np.where(np.isin(values, fitted), 100.0, 3.0)
         code = stray_code(values, counts)
         if code is not None and (fitted is None or code not in fitted):
             raise ValueError(

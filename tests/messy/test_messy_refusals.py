@@ -126,12 +126,19 @@ def test_missing_codes_with_no_range_until_one_is_declared(score, code, d):
         lambda d: d.MMSE - 25,
         lambda d: (d.MMSE / 0.303).round(),
         lambda d: d.HIER - 1,
+        lambda d: (d.MMSE * 2.5).round().mask(d.index == 0, 99),
         lambda d: (d.BVRT * 0.6).round(),
     ],
 )
 def test_real_scores_that_look_like_codes_are_fitted(real, d):
     data = d.assign(MMSE=real(d))
     assert Model("linear").fit(data, score_range=None).nobs == data.MMSE.count()
+
+
+@pytest.mark.parametrize("code", [99, -9])
+def test_a_single_missing_code_with_no_range(code, d):
+    data = with_cell(d, "MMSE", code)
+    assert_refused(models(RANGE_FREE), [f"is {code} in 1 row"], data, score_range=None)
 
 
 def test_missing_codes_under_cbind(d):

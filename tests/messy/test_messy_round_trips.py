@@ -61,6 +61,7 @@ UNREADABLE = {
         ["'mmse'", "decimal comma", "decimal=','"],
     ),
     "as text": (lambda data: csv(data, dtype=str), ["'age'", "as text", "to_numeric"]),
+    "Excel title": (lambda data: excel(data, startrow=2), ["'mmse'", "header="]),
     "Excel dots": (lambda data: excel(data, na_rep="."), ["'mmse'", "'.'", "to_numeric"]),
     "Stata labelled code": (
         lambda data: stata(data.fillna({"mmse": 99}), {"mmse": {99: "refused"}}),
