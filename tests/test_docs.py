@@ -1,0 +1,128 @@
+"""What the README and the manual print without running. The manual's build runs the rest."""
+
+import json
+import re
+import runpy
+import types
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+
+import mixedcog as mc
+from mixedcog.formula.errors import MAX_COLUMNS
+from mixedcog.mixing.base import MAX_COMPONENTS
+from mixedcog.numerics.rules import MAX_DIMENSIONS
+from mixedcog.observation.outcome import MAX_SIZE, MAX_WHOLE_LEVELS
+from mixedcog.observation.splines import MAX_KNOTS
+from mixedcog.observation.threshold import MAX_LEVELS
+
+ROOT = Path(__file__).resolve().parents[1]
+FALSE_FINDING = "age:educ is a finding of the linear link alone"
+
+
+def read(name):
+    return (ROOT / name).read_text(encoding="utf-8")
+
+
+def python_blocks(name):
+    return re.findall(r"^```python\n(.*?)^```", read(name), flags=re.DOTALL | re.MULTILINE)
+
+
+def table_rows(name, heading):
+    """The cells of the first table under a heading, without its header."""
+    section = read(name).split(f"## {heading}\n")[1]
+    lines = re.search(r"(^\|.*\n)+", section, flags=re.MULTILINE)[0].splitlines()[2:]
+    return [[cell.replace(r"\|", "|") for cell in line[2:-2].split(" | ")] for line in lines]
+
+
+def snippets(cell):
+    return re.findall(r"`([^`]+)`", cell)
+
+
+def printed(capsys):
+    return " ".join(capsys.readouterr().out.split())
+
+
+def test_the_readme_example_runs_as_printed(capsys):
+    (example,) = python_blocks("README.md")
+    exec(example, {})
+    output = printed(capsys)
+    assert FALSE_FINDING in output
+    assert "point4" in output
+
+
+def test_the_quickstart_runs(capsys):
+    runpy.run_path(str(ROOT / "examples" / "quickstart.py"))
+    output = printed(capsys)
+    assert "Converged: yes" in output
+    assert FALSE_FINDING in output
+
+
+def test_ci_runs_the_readmes_test_command():
+    (command,) = re.findall(r"^(python .*pytest.*?) *#", read("README.md"), flags=re.MULTILINE)
+    assert command in read(".ci/run")
+
+
+def test_the_readme_links_to_every_page_and_to_nothing_absent():
+    linked = {ROOT / target for target in re.findall(r"\]\(([^)#]+)", read("README.md"))}
+    assert [path for path in linked if not path.exists()] == []
+    assert set((ROOT / "docs").glob("*.md")) - linked == {ROOT / "docs" / "index.md"}
+
+
+def test_labs_are_stored_without_outputs():
+    labs = list((ROOT / "docs" / "labs").glob("*.ipynb"))
+    assert labs
+    for lab in labs:
+        assert not any(cell.get("outputs") for cell in json.loads(read(lab))["cells"]), lab.name
+
+
+def test_the_api_reference_has_every_public_name():
+    documented = set(re.findall(r"^\.\. \w+:: (?:\w+\.)*(\w+)", read("docs/api.rst"), re.MULTILINE))
+    for module in (mc, mc.links, mc.simulation, mc.datasets):
+        names = [x for x in module.__all__ if not isinstance(getattr(module, x), types.ModuleType)]
+        assert set(names) - documented <= {"__version__"}
+
+
+def test_the_stated_limits_are_those_enforced():
+    stated = [float(row[1].replace(",", "")) for row in table_rows("docs/limits.md", "Sizes")]
+    enforced = [MAX_LEVELS, MAX_DIMENSIONS, MAX_COMPONENTS, MAX_KNOTS, MAX_COLUMNS]
+    assert stated == [*enforced, MAX_WHOLE_LEVELS - 1, MAX_SIZE]
+
+
+def test_the_listed_formula_terms_are_accepted(cohort):
+    data = cohort.assign(x=cohort["age"] / 10, t=cohort["age"] - 65)
+    # The last two rows are left-hand sides and column names.
+    terms = [x for row in table_rows("docs/data.md", "Terms")[:-2] for x in snippets(row[1])]
+    bars = [x for row in table_rows("docs/data.md", "Random effects") for x in snippets(row[0])]
+    assert terms and bars
+    for term in terms + bars:
+        assert mc.latent_process(f"mmse ~ {term}", data, link="linear").fit_quietly().converged
+
+
+def test_the_link_objects_fit(cohort):
+    (example,) = python_blocks("docs/choosing.md")
+    data = cohort.query("id <= 100 and mmse > 0")
+    for line in example.splitlines():
+        link = eval(line, {"mc": mc, "np": np})
+        model = mc.latent_process("mmse ~ age + (1|id)", data, link=link, score_range=(1, 30))
+        assert model.fit().converged
+
+
+@pytest.mark.parametrize("package", ["lcmm", "gamlss.mx", "lme4 and ordinal"])
+def test_the_calls_for_r_users_run(package, cohort, tmp_path):
+    data = cohort.assign(y=cohort["mmse"], x=cohort["educ"], t=(cohort["age"] - 65) / 10)
+    names = {"mc": mc, "d": data, "new": data.head(5), "path": tmp_path / "fit.zip"}
+    exec(python_blocks("docs/from-r.md")[0], names)
+    mixing = {"lcmm": mc.LatentClasses(2), "gamlss.mx": mc.MassPoints(2)}.get(package)
+    options = {"link": "linear", "mixing": mixing}
+    names["m"] = names["m1"] = mc.latent_process(names["f"], data, **options).fit_quietly()
+    names["m0"] = mc.latent_process("y ~ t + (t|id)", data, **options).fit_quietly()
+
+    cells = [row[1] for row in table_rows("docs/from-r.md", package)]
+    calls = [x for cell in cells for x in snippets(cell) if x.startswith(("m.", "mc."))]
+    assert calls
+    for call in calls:
+        eval(call.replace("1000", "3"), names)
+    plt.close("all")
