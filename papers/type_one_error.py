@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -43,39 +44,63 @@ def values_table(populations: dict[tuple[str, str], Population]) -> pd.DataFrame
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["Cohort", "Test"])
 
 
-def simulate(
-    populations: dict[tuple[str, str], Population],
-    n_samples: int,
-    first_seed: int,
-    n_jobs: int,
-    checkpoints: Path | None,
-) -> tuple[pd.DataFrame, float]:
-    """A row for each run and link, and the workers' CPU seconds."""
-    tables, cpu_seconds = [], 0.0
-    for number, (cohort, test, covariate, term) in enumerate(RUNS):
-        effect, seed = covariate + ":t" * (term != "x"), first_seed + number
+@dataclass(frozen=True)
+class Runner:
+    """Runs the study of one scenario and one null hypothesis."""
+
+    populations: dict[tuple[str, str], Population]
+    n_jobs: int
+    checkpoints: Path | None
+
+    def rates(self, number: int, links: list[str], n_samples: int, seed: int) -> pd.DataFrame:
+        """A row for each link, with an equal share of the run's CPU seconds."""
+        cohort, test, covariate, term = RUNS[number]
         study = run_study(
-            under_null(populations[cohort, test], covariate, term),
-            {link: {"link": link, "latent_scale": "residual"} for link in LINKS[test]},
+            under_null(self.populations[cohort, test], covariate, term),
+            {link: {"link": link, "latent_scale": "residual"} for link in links},
             terms=term,
             n_subjects=N_SUBJECTS,
             n_samples=n_samples,
             rng=seed,
-            n_jobs=n_jobs,
-            checkpoint=checkpoints and checkpoints / f"run{number}_seed{seed}.jsonl",
+            n_jobs=self.n_jobs,
+            checkpoint=self.checkpoints and self.checkpoints / f"run{number}_seed{seed}.jsonl",
         )
-        table = study.table.reset_index().assign(cohort=cohort, test=test, effect=effect)
-        tables.append(table.assign(ours=100 * table["rejection"]))
-        cpu_seconds += study.cpu_seconds
+        effect, table = covariate + ":t" * (term != "x"), study.table.reset_index()
         found = ", ".join(f"{row.model} {row.rejection:.1%}" for row in table.itertuples())
         print(f"{number + 1:2}/{len(RUNS)} {cohort}, {test}, {effect}: {found}", flush=True)
-    rates = pd.concat(tables, ignore_index=True).rename(columns={"model": "link"})
-    rates["paper"] = [
-        PUBLISHED[row.cohort, row.effect].get((row.test, row.link), np.nan)
-        for row in rates.itertuples()
-    ]
+        return table.rename(columns={"model": "link"}).assign(
+            number=number,
+            cohort=cohort,
+            test=test,
+            effect=effect,
+            ours=100 * table["rejection"],
+            paper=[PUBLISHED[cohort, effect].get((test, link), np.nan) for link in links],
+            cpu_seconds=study.cpu_seconds / len(links),
+        )
+
+
+def second_look(
+    runner: Runner, outliers: pd.DataFrame, n_samples: int, first_seed: int
+) -> tuple[pd.DataFrame, str]:
+    """Rates again, from new samples: an outlier by chance will not recur, and a real one will."""
+    rows, cpu_seconds = {}, 0.0
+    for first in outliers.itertuples():
+        seed = first_seed + len(RUNS) + first.number
+        again = runner.rates(first.number, [first.link], n_samples, seed).iloc[0]
+        cpu_seconds += again["cpu_seconds"]
+        rows[first.cohort, first.test, first.effect] = {
+            "First": f"{first.ours:.1f}",
+            "Again": f"{again['ours']:.1f} ({100 * again['rejection_mcse']:.1f})",
+            "Bias / SD": f"{again['bias'] / again['sd_estimate']:z.2f}",
+            "SE / SD": f"{again['mean_se'] / again['sd_estimate']:.2f}",
+        }
     print()
-    return rates, cpu_seconds
+    note = (
+        f"{n_samples:,} new samples each, which took {cpu_seconds:,.0f} CPU seconds. The Monte "
+        "Carlo error is in brackets. SD is that of the estimates, and SE their mean standard error."
+    )
+    table = pd.DataFrame.from_dict(rows, orient="index")
+    return table.rename_axis(["Cohort", "Test", "Effect"]), note
 
 
 def rates_table(rates: pd.DataFrame, n_samples: int) -> pd.DataFrame:
@@ -122,7 +147,7 @@ def links_table(rates: pd.DataFrame, n_samples: int) -> tuple[pd.DataFrame, str]
 
 
 def rates_figure(rates: pd.DataFrame, n_samples: int) -> Figure:
-    """Our rates against the paper's, and the threshold link's in every run."""
+    """Our rates against the paper's, and each link's in every run."""
     figure, (against, alone) = panels(1, 2)
     low, high = sound_range(n_samples)
     for k, (link, runs) in enumerate(rates.groupby("link", sort=False)):
@@ -130,7 +155,7 @@ def rates_figure(rates: pd.DataFrame, n_samples: int) -> Figure:
         against.scatter(runs["paper"], runs["ours"], label=link, **look)
         alone.scatter(k + np.linspace(-0.3, 0.3, len(runs)), runs["ours"], **look)
     against.axline((5, 5), (50, 50), color=GREY, lw=0.8, zorder=0)
-    against.legend(title="Link", frameon=False, fontsize="small")
+    against.legend(title="Link", loc="lower right", frameon=False, fontsize="small")
     against.set_xlabel("The paper's type I error (%)")
     alone.set_xticks(range(rates["link"].nunique()), rates["link"].unique())
     alone.set_xlabel("Link, with a point for each run")
@@ -167,7 +192,13 @@ def report(
         "X1 and X1:t are the paper's. The rest, and the cuts, are estimated from PAQUID. t is in "
         "decades from age 65 (ageing) or in years from the diagnosis (pre-diagnosis).",
     )
-    rates, cpu_seconds = simulate(populations, n_samples, first_seed, n_jobs, checkpoints)
+    runner = Runner(populations, n_jobs, checkpoints)
+    rates = pd.concat(
+        runner.rates(number, LINKS[test], n_samples, first_seed + number)
+        for number, (_, test, *_) in enumerate(RUNS)
+    ).reset_index(drop=True)
+    print()
+    cpu_seconds = rates["cpu_seconds"].sum()
     wall = f"{(time.perf_counter() - start) / 60:.1f} minutes of wall time with n_jobs={n_jobs}"
     low, high = sound_range(n_samples)
     for cohort, runs in rates.groupby("cohort", sort=False):
@@ -186,3 +217,7 @@ def report(
     cost += "." if resumed else f", and {wall}."
     output.table("rates_by_link", "Type I error in percent, over all runs", table, note, cost)
     output.figure("rates", rates_figure(rates, n_samples))
+    outliers = rates[(rates["link"] == "threshold") & ~rates["ours"].between(low, high)]
+    if len(outliers):
+        title = "The threshold link's outlying rates, in percent, and the same runs again"
+        output.table("outliers", title, *second_look(runner, outliers, 2 * n_samples, first_seed))
