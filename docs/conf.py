@@ -32,6 +32,7 @@ autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 napoleon_google_docstring = False
 napoleon_use_ivar = True
+napoleon_use_param = False
 napoleon_use_rtype = False
 toc_object_entries_show_parents = "hide"
 
@@ -40,3 +41,13 @@ html_title = f"mixedcog {release}"
 html_static_path = ["_static"]
 html_css_files = ["outputs.css"]
 html_show_sourcelink = False
+
+
+def _keep_summary_whole(app, what, name, obj, options, lines):
+    """Napoleon would take the words before a colon for the type of a property."""
+    if what == "property" and lines:
+        lines[0] = lines[0].replace(": ", " – ")
+
+
+def setup(app):
+    app.connect("autodoc-process-docstring", _keep_summary_whole, priority=100)
