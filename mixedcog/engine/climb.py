@@ -178,6 +178,8 @@ def fit_single(likelihood: Likelihood, layout: Layout, limit: int) -> Maximum:
         point = glance.ahead()
         if any(_are_alike(point, known) for known in visited):
             continue
+        if rival.is_sharp(point) and likelihood.is_sharp(best.point):
+            continue
         visited.append(point)
         hope = rough_value(glance) + 3 * glance.gain + 0.3 * (not rival.is_exact)
         if best.status == "converged" and not hope > best.value:

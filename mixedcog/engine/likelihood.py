@@ -25,6 +25,8 @@ from mixedcog.observation.continuous import GaussianError
 #: The mean absolute error of a subject's integral that a fit may have: 0.01 in 500.
 ACCURACY = 2e-5
 _SLAB_ROWS = 28_000
+# A density 20 times higher than the spacing of the scores allows is a spike.
+_LOG_SPIKE = np.log(20.0)
 #: Random effects this many times the size of the error leave it all but nothing to explain.
 SHARP = 10.0
 
@@ -118,6 +120,18 @@ class Likelihood:
             return False
         error = self.observation.error_scale(point.own, self.panel.scores)
         return bool(np.linalg.norm(point.factor) > SHARP * error)
+
+    def is_spike(self, point: Point) -> bool:
+        """Whether the density is collapsing on to tied scores, and so has no maximum.
+
+        A narrow error alone is not enough, because the random effects may spread it out.
+        """
+        panel = self.panel
+        peak = self.observation.log_peak(point.own, panel.scores)
+        if peak is None or not (peak + panel.scores.log_spacing).max() > _LOG_SPIKE:
+            return False
+        loglik = mix(point, panel, self.by_component(point)).loglik
+        return bool((loglik + panel.total(panel.scores.log_spacing)).max() > _LOG_SPIKE)
 
     def _expand(self, point: Point) -> Point:
         jet = self.observation.coefficients(point.own)

@@ -12,7 +12,7 @@ from mixedcog.engine.likelihood import ACCURACY, Evaluation, Likelihood
 # A gain this small ends a climb, even along a direction that runs to infinity.
 _NO_GAIN = 1e-7
 # As the error vanishes, about three times the next step's gain is left in all.
-_NO_SHARP_GAIN = 1e-3
+_NO_SHARP_GAIN = 1.5e-3
 # A Newton step this short, in working units, is taken on trust and ends a climb. It leaves
 # the estimates exact to its square, and the standard errors to about its own size.
 _SHORT_STEP = 1e-3
@@ -112,7 +112,7 @@ class Ascent:
     @property
     def is_spike(self) -> bool:
         """Whether the density is collapsing on to tied scores."""
-        return self.likelihood.observation.is_spike(self.point.own, self.likelihood.panel.scores)
+        return self.likelihood.is_spike(self.evaluated)
 
     def run(self, limit: int, enough: float = 0.0, noise: float = 0.0) -> Ascent:
         """Climb for at most ``limit`` steps.

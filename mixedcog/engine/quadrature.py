@@ -14,18 +14,18 @@ from mixedcog.engine.mixture import mix
 from mixedcog.engine.modes import find_modes
 from mixedcog.engine.panel import Panel, even_runs
 from mixedcog.engine.terms import Integrator, Tile
-from mixedcog.numerics.rules import ladder
+from mixedcog.numerics.rules import Ladder, ladder
 from mixedcog.observation.base import Observation
 
 # Sizes count rows times nodes times components.
 _TILE_SIZE = 60_000
 _LARGEST_SUBJECT = 10_000_000
 # The most that an evaluation may cost: this much, and this much for each row and component.
-_MOST_WORK = (20_000_000, 10_000)
+_MOST_WORK = (10_000_000, 10_000)
 # A tile's fixed cost, in the same unit: a level that saves less joins the next one up.
 _TILE_OVERHEAD = 8_000
 _HIGHEST_FLOOR = 4
-_ASPECTS = np.array([0.05, 0.12, 0.25, 0.4, 0.6, 1.0])
+_ASPECTS = np.array([0.0, 0.05, 0.12, 0.25, 0.4, 0.6, 1.0])
 
 _Group = tuple[int, IntArray, Panel]
 
@@ -121,7 +121,7 @@ class Quadrature(Integrator):
         ratios = np.nan_to_num(reach / reach[0], nan=1.0) * (
             0.65 if self.observation.unimodal else 1.0
         )
-        return (1.0, *_ASPECTS[_ASPECTS[:-1].searchsorted(ratios[1:])].tolist())
+        return (1.0, *_ASPECTS[_ASPECTS[:-1].searchsorted(ratios[1:] - 1e-3)].tolist())
 
     def _top_levels(self) -> IntArray:
         """The highest level that each subject can take and still be checked against the next."""
@@ -131,22 +131,23 @@ class Quadrature(Integrator):
             top[cost * self._ladder.most_nodes(level) > _LARGEST_SUBJECT] = level - 2
         return top
 
-    def _restart(self, point: Point, accuracy: float) -> None:
-        """Take the ladder that suits the point, and start no subject too low to be checked."""
+    def _suited(self, point: Point) -> tuple[Ladder, float]:
+        """The ladder that suits a point, and the size of its rules against the present ones."""
         suited = ladder(len(self._sd), self.observation.unimodal, self._aspect(point))
         top = min(len(suited), len(self._ladder)) - 1
-        floor = np.ones(self.panel.n_subjects, dtype=np.intp)
-        if self._levels.any() and 0.5 < suited.most_nodes(top) / self._ladder.most_nodes(top) < 1.6:
-            floor = self._levels.copy()
-        else:
-            self._ladder = suited
+        return suited, suited.most_nodes(top) / self._ladder.most_nodes(top)
+
+    def _restart(self, suited: Ladder | None, accuracy: float) -> None:
+        """Change to a ladder, if one is given, and start no subject too low to be checked."""
+        floor = self._levels.copy() if suited is None else np.ones_like(self._levels)
+        self._ladder = suited or self._ladder
         if not self.observation.unimodal:
             # Another mode can lie wherever the prior has mass, so the finer grid must reach there.
             needed = np.sqrt(-2 * np.log(accuracy)) / self._sd[0].min(axis=0)
             for level in range(2, min(_HIGHEST_FLOOR + 1, len(self._ladder) - 1)):
                 floor[(needed > self._ladder[level].reach) & (floor < level)] = level
         floor = np.minimum(floor, self._top_levels())
-        if self._ladder is suited or not np.array_equal(floor, self._levels):
+        if suited or not np.array_equal(floor, self._levels):
             self._set_levels(floor)
 
     def refine(self, point: Point, accuracy: float) -> tuple[FloatArray, FloatArray, bool]:
@@ -163,13 +164,16 @@ class Quadrature(Integrator):
         changed : bool
         """
         self._centre(point)
-        if self._levels.any():
+        suited, growth = self._suited(point)
+        # An axis that has come to matter may have too few nodes for any check to notice.
+        is_usable = self._levels.any() and growth < 2.5
+        if is_usable:
             finer = self._loglik(point, True)
             error = np.abs(finer - self._loglik(point, False))
             if not np.average(error, weights=self.panel.weights) > accuracy:
                 return finer, error, False
         before = self._ladder, self._levels
-        self._restart(point, accuracy)
+        self._restart(None if is_usable and 0.5 < growth < 1.6 else suited, accuracy)
         current, finer = self._loglik(point, False), self._loglik(point, True)
         levels, top = self._levels.copy(), self._top_levels()
         nodes = np.array([self._ladder.most_nodes(level) for level in range(len(self._ladder))])

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mixedcog._typing import FloatArray
 from mixedcog.engine import moves
 from mixedcog.engine.climb import Maximum, approach, climb, fit_single, rough_value
 from mixedcog.engine.layout import Layout, Point
@@ -12,40 +13,114 @@ from mixedcog.engine.likelihood import Likelihood
 from mixedcog.engine.mixture import mix
 from mixedcog.engine.panel import Panel
 
-# Larger data is searched on a weighted sample, and only the finalists see all of it.
-_MOST_SUBJECTS = 1_500
-_BEAM = 3
+# Larger data is searched on a weighted sample. Its maxima then race on a larger one.
+_SEARCHED_SUBJECTS = 2_000
+_RACED_SUBJECTS = 15_000
+# How many starts of each kind come from the best maximum of a size, the second and the third.
+_ADDITIONS = (4, 2, 1)
+_SPLITS = (4, 1, 1)
+_REMOVALS = (4, 2, 0)
+_SWAPS = 4
+_PARENTS = len(_ADDITIONS)
+# A sample can misjudge which maximum is best, so more are kept from one.
+_KEPT_FROM_SAMPLE = 7
 _STEPS = 40
 _SAME = 0.02
 _MOST_ROUNDS = 6
-ADD = (4, 2, 1)
-SPLIT = (3, 1, 1)
-DROP = (3, 1, 0)
-SWAP = 3
 
 
 @dataclass(eq=False)
 class _Found:
-    """A local maximum, and which moves have been tried from it."""
+    """A local maximum, and the best rank at which each kind of move was tried from it."""
 
     point: Point
     value: float
     iterations: int
-    grown: int = _BEAM
-    shrunk: int = _BEAM
+    grown: int = _PARENTS
+    shrunk: int = _PARENTS
     swapped: bool = False
 
 
-def _sample(panel: Panel, loglik: np.ndarray) -> Panel:
+def _sample(panel: Panel, loglik: FloatArray, size: int) -> Panel:
     """Subjects at even steps through their order of fit, and closer among the worst."""
+    if panel.n_subjects <= size:
+        return panel
     order = np.argsort(loglik.round(8), kind="stable")
-    rank = np.arange(1, len(order) + 1)
-    chance = panel.weights[order] / panel.weights.sum() + 0.05 / rank
-    chance = np.minimum(chance * (_MOST_SUBJECTS / chance.sum()), 1.0)
+    chance = panel.weights[order] / panel.weights.sum() + 0.1 / np.arange(1, len(order) + 1)
+    chance = np.minimum(chance * (size / chance.sum()), 1.0)
     chosen = np.diff(np.floor(chance.cumsum() + 0.5), prepend=0.0) > 0
     sample = panel.take(order[chosen])
     weights = sample.weights / chance[chosen]
     return replace(sample, weights=weights / weights.mean())
+
+
+class _Beams:
+    """The best few maxima of each size under one likelihood, and the moves between them."""
+
+    def __init__(self, likelihood: Likelihood, width: int, limit: int) -> None:
+        self.likelihood, self._width, self._limit = likelihood, width, limit
+        self.of_size: dict[int, list[_Found]] = defaultdict(list)
+        self._candidates: dict[int, moves.Candidates] = {}
+
+    def race(self, size: int, starts: list[Point]) -> None:
+        """Climb from each start, giving up on those that cannot reach the beam."""
+        beam, limit = self.of_size[size], min(_STEPS, self._limit)
+        noise = 0.0 if self.likelihood.is_exact else 0.05
+        for start in starts:
+            ascent = approach(self.likelihood.fork(), moves.loosened(start), limit, 0.3, radius=1.0)
+            hope = rough_value(ascent) + 2 * ascent.gain + 0.5
+            if len(beam) == self._width and hope < beam[-1].value:
+                continue
+            ascent.run(min(_STEPS, self._limit - ascent.iterations), 0.004 + 0.2 * noise, noise)
+            value = rough_value(ascent)
+            is_new = all(abs(value - found.value) > _SAME for found in beam)
+            if np.isfinite(value) and is_new and not ascent.is_spike:
+                beam.append(_Found(ascent.point, value, ascent.iterations))
+                beam.sort(key=lambda found: -found.value)
+                del beam[self._width :]
+
+    def _candidates_of(self, size: int) -> moves.Candidates:
+        if size not in self._candidates:
+            recent = {k: known for k, known in self._candidates.items() if k == size - 1}
+            fresh = moves.Candidates(self.likelihood, self.of_size[size][0].point)
+            self._candidates = recent | {size: fresh}
+        return self._candidates[size]
+
+    def grow(self, size: int) -> None:
+        """Try each parent of a size with a new component, and with one split."""
+        starts: list[Point] = []
+        for rank, found in enumerate(self.of_size[size]):
+            if found.grown > rank:
+                found.grown = rank
+                added = self._candidates_of(size).additions(found.point, _ADDITIONS[rank])
+                starts += [start for _, start in added]
+                starts += moves.splits(self.likelihood, found.point, _SPLITS[rank])
+        self.race(size + 1, starts)
+
+    def shrink(self, size: int) -> None:
+        """Try each parent of a size without the components that it needs least."""
+        starts: list[Point] = []
+        for rank, found in enumerate(self.of_size[size]):
+            if found.shrunk > rank and _REMOVALS[rank]:
+                found.shrunk = rank
+                removed = moves.removals(self.likelihood, found.point)[: _REMOVALS[rank]]
+                starts += [start for *_, start in removed]
+        self.race(size - 1, starts)
+
+    def swap(self, size: int) -> bool:
+        """Try the best of a size with a component moved elsewhere; False if that was done."""
+        beam = self.of_size[size]
+        if not beam or beam[0].swapped:
+            return False
+        beam[0].swapped, point = True, beam[0].point
+        options = [
+            option
+            for _, component, smaller in moves.removals(self.likelihood, point)
+            for option in self._candidates_of(size).additions(smaller, 1, point.means[component])
+        ]
+        options.sort(key=lambda option: -option[0])
+        self.race(size, [start for _, start in options[:_SWAPS]])
+        return True
 
 
 class Search:
@@ -57,147 +132,96 @@ class Search:
     """
 
     def __init__(self, likelihood: Likelihood, layout: Layout, limit: int) -> None:
-        self._full, self._layout, self.limit = likelihood, layout.with_components(1), limit
-        self._beams: dict[int, list[_Found]] = defaultdict(list)
-        self._candidates: moves.Candidates | None = None
+        self._full, self._layout, self._limit = likelihood, layout.with_components(1), limit
         self._fits: dict[int, tuple[Maximum, Likelihood]] = {}
         self.size = 0
 
     def advance(self) -> None:
         """Settle the next size."""
-        self.size += 1
-        if self.size == 1:
+        size = self.size + 1
+        if size == 1:
             self._begin()
-            return
-        for _ in range(_MOST_ROUNDS):
-            self._grow(self.size - 1)
-            beam = self._beams[self.size]
-            if not beam or beam[0].swapped:
+        for _ in range(_MOST_ROUNDS if size > 1 else 0):
+            self._beams.grow(size - 1)
+            if not self._beams.swap(size):
                 break
-            self._swap(beam[0])
-            self._grow(self.size)
-            self._shrink(self.size + 1)
+            self._beams.grow(size)
+            self._beams.shrink(size + 1)
+        self.size = size
 
     def _begin(self) -> None:
         likelihood = self._full.fork()
-        single = fit_single(likelihood, self._layout, self.limit)
+        single = fit_single(likelihood, self._layout, self._limit)
         self._fits[1] = single, likelihood
-        panel = likelihood.panel
-        if panel.n_subjects > _MOST_SUBJECTS:
-            panel = _sample(
-                panel, mix(single.point, panel, likelihood.by_component(single.point)).loglik
-            )
-        self._likelihood = Likelihood(likelihood.observation, panel)
-        self._beams[1] = [_Found(single.point, single.value, single.iterations)]
-
-    def _grow(self, size: int) -> None:
-        starts: list[Point] = []
-        for rank, found in enumerate(self._beams[size]):
-            if found.grown <= rank:
-                continue
-            found.grown = rank
-            if rank == 0:
-                self._candidates = moves.Candidates(self._likelihood, found.point)
-            assert self._candidates
-            starts += [start for _, start in self._candidates.additions(found.point, ADD[rank])]
-            starts += moves.splits(self._likelihood, found.point, SPLIT[rank])
-        self._race(size + 1, starts)
-
-    def _shrink(self, size: int) -> None:
-        starts: list[Point] = []
-        for rank, found in enumerate(self._beams[size]):
-            if found.shrunk > rank and DROP[rank]:
-                found.shrunk = rank
-                starts += [
-                    s for *_, s in moves.removals(self._likelihood, found.point)[: DROP[rank]]
-                ]
-        self._race(size - 1, starts)
-
-    def _swap(self, found: _Found) -> None:
-        assert self._candidates
-        found.swapped = True
-        options = [
-            option
-            for _, component, smaller in moves.removals(self._likelihood, found.point)
-            for option in self._candidates.additions(smaller, 1, found.point.means[component])
-        ]
-        options.sort(key=lambda option: -option[0])
-        self._race(len(found.point.means), [start for _, start in options[:SWAP]])
-
-    def _race(self, size: int, starts: list[Point]) -> None:
-        """Climb from each start, giving up on those that cannot reach the beam."""
-        beam = self._beams[size]
-        for start in starts:
-            limit = min(_STEPS, self.limit)
-            ascent = approach(
-                self._likelihood.fork(), moves.loosened(start), limit, 0.3, radius=1.0
-            )
-            value = rough_value(ascent)
-            if len(beam) == _BEAM and value + 2 * ascent.gain + 0.5 < beam[-1].value:
-                continue
-            noise = 0.0 if self._likelihood.is_exact else 0.05
-            ascent.run(min(_STEPS, self.limit - ascent.iterations), 0.004 + 0.2 * noise, noise)
-            value = rough_value(ascent)
-            if (
-                np.isfinite(value)
-                and not ascent.is_spike
-                and all(abs(value - f.value) > _SAME for f in beam)
-            ):
-                beam.append(_Found(ascent.point, value, ascent.iterations))
-                beam.sort(key=lambda found: -found.value)
-                del beam[_BEAM:]
+        panel, observation = likelihood.panel, likelihood.observation
+        self._is_sampled = panel.n_subjects > _SEARCHED_SUBJECTS
+        self._beams = _Beams(self._full.fork(), _PARENTS, self._limit)
+        if self._is_sampled:
+            loglik = mix(single.point, panel, likelihood.by_component(single.point)).loglik
+            searched = Likelihood(observation, _sample(panel, loglik, _SEARCHED_SUBJECTS))
+            self._beams = _Beams(searched, _KEPT_FROM_SAMPLE, self._limit)
+            self._raced = Likelihood(observation, _sample(panel, loglik, _RACED_SUBJECTS))
+        self._beams.of_size[1] = [_Found(single.point, single.value, single.iterations)]
 
     def result(self, size: int) -> tuple[Maximum, Likelihood]:
         """The best maximum of a settled size, and the likelihood with its rules."""
         if size not in self._fits:
-            self._fits[size] = self._finish(size)
+            best, lead = self._best_finalist(size)
+            # A clear lead over the size before spares fitting that one.
+            if best is None or not (best[0].is_proper and lead > 5.0):
+                best = self._no_worse_than_before(size, best)
+            self._fits[size] = best
         return self._fits[size]
 
-    def _finish(self, size: int) -> tuple[Maximum, Likelihood]:
-        beam = self._beams[size]
-        is_sample = self._likelihood.panel is not self._full.panel
-        doubt = 2.0 if is_sample else 0.1 if self._full.is_exact else 0.5
+    def _best_finalist(self, size: int) -> tuple[tuple[Maximum, Likelihood] | None, float]:
+        """The best maximum on all the data, and the search's lead over the size before."""
+        beam, smaller = self._beams.of_size[size], self._beams.of_size[size - 1]
+        lead = beam[0].value - smaller[0].value if beam and smaller and size > 2 else 0.0
+        doubt = 0.1 if self._full.is_exact else 0.5
+        if self._is_sampled:
+            finals = _Beams(self._raced, _PARENTS, self._limit)
+            finals.race(size, [found.point for found in beam if found.value > beam[0].value - 25])
+            finals.swap(size)
+            beam = finals.of_size[size]
+            doubt += 4.0 * (self._raced.panel is not self._full.panel)
+
         best: tuple[Maximum, Likelihood] | None = None
         for found in beam:
             if best and best[0].status == "converged" and found.value < beam[0].value - doubt:
                 break
             likelihood = self._full.fork()
-            maximum = polish(likelihood, found.point, self.limit - found.iterations)
+            maximum = polish(likelihood, found.point, self._limit - found.iterations)
             if best is None or maximum.beats(best[0]):
-                best = (
-                    replace(maximum, iterations=maximum.iterations + found.iterations),
-                    likelihood,
-                )
+                steps = maximum.iterations + found.iterations
+                best = replace(maximum, iterations=steps), likelihood
+        return best, lead
 
-        # A size can always do as well as the one before, by repeating a component.
-        smaller = self._beams[size - 1]
-        if (
-            best
-            and best[0].is_proper
-            and smaller
-            and beam[0].value > smaller[0].value + doubt
-            and size > 2
-        ):
+    def _no_worse_than_before(
+        self, size: int, best: tuple[Maximum, Likelihood] | None
+    ) -> tuple[Maximum, Likelihood]:
+        """A size can always do as well as the one before, by repeating a component."""
+        before, rules = self.result(size - 1)
+        floor = before.value + 1e-3 if before.is_proper else -np.inf
+        if best and best[0].is_proper and best[0].value > floor:
             return best
-        before = self.result(size - 1)[0]
-        if best and best[0].is_proper and best[0].value > before.value + 1e-3:
-            return best
-        likelihood = self.result(size - 1)[1].fork()
-        point = moves.in_order(likelihood, moves.duplicate(likelihood, before.point, 0))
-        _, gradient, hessian = likelihood.evaluate(point)
-        free = point.layout.free
-        repeated = replace(
-            before, point=point, gradient=gradient[free], hessian=hessian[free][:, free]
-        )
-        return repeated, likelihood
+        likelihood = rules.fork()
+        return _moved(likelihood, before, moves.duplicate(likelihood, before.point, 0)), likelihood
+
+
+def _moved(likelihood: Likelihood, maximum: Maximum, point: Point) -> Maximum:
+    """The maximum, at another point with the same likelihood, whose components are put in order."""
+    point = moves.in_order(likelihood, point)
+    _, gradient, hessian = likelihood.evaluate(point)
+    free = point.layout.free
+    return replace(maximum, point=point, gradient=gradient[free], hessian=hessian[free][:, free])
 
 
 def polish(likelihood: Likelihood, start: Point, limit: int) -> Maximum:
     """Climb from a start, and end with the components in their order."""
     maximum = climb(likelihood, moves.in_order(likelihood, start), limit)
-    ordered = moves.in_order(likelihood, maximum.point)
-    if np.array_equal(ordered.means, maximum.point.means) or not maximum.is_proper:
+    is_in_order = np.array_equal(
+        moves.in_order(likelihood, maximum.point).means, maximum.point.means
+    )
+    if is_in_order or not maximum.is_proper:
         return maximum
-    _, gradient, hessian = likelihood.evaluate(ordered)
-    free = ordered.layout.free
-    return replace(maximum, point=ordered, gradient=gradient[free], hessian=hessian[free][:, free])
+    return _moved(likelihood, maximum, maximum.point)

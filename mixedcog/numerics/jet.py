@@ -16,6 +16,11 @@ def _flat(weights: FloatArray) -> float:
     return 0.0
 
 
+def inverse_softplus(values: FloatArray | float) -> FloatArray:
+    """The x whose ``log(1 + exp(x))`` is each value."""
+    return np.asarray(values + np.log(-np.expm1(-values)))
+
+
 class Jet:
     """A vector function of some parameters, at one point.
 

@@ -15,7 +15,7 @@ _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 
 # Nodes on the first axis at each level, for integrands with one mode and with perhaps several.
 _SIZES = {
-    True: (3, 5, 7, 10, 14, 20, 29, 42, 62, 92, 138, 206, 310, 464, 696),
+    True: (3, 5, 7, 10, 14, 20, 29, 42, 62, 92, 138, 206, 310, 464, 696, 1044, 1566),
     False: (9, 15, 23, 35, 53, 79, 119, 179, 269, 403, 605, 907),
 }
 # From this many nodes, a grid that widens away from its centre does better than Gauss-Hermite.
@@ -56,7 +56,7 @@ def _axis(size: int, unimodal: bool) -> tuple[FloatArray, FloatArray, FloatArray
         depth = log_weights.max() - log_weights
         return nodes, log_weights + 0.5 * nodes**2, depth / max(14.0, depth.max() + 5)
     # The trapezoid rule in t, where x = sinh(t), copes with long tails and several modes.
-    reach = 3.2 * size**0.5 if unimodal else 0.8 * size
+    reach = max(3.2 * size**0.5, 0.4 * size) if unimodal else 0.8 * size
     steps, end = np.linspace(-1, 1, size), np.arcsinh(reach / _GRID_CORE)
     spacing = 2 * end * _GRID_CORE / (size - 1)
     log_weights = np.log(spacing * np.cosh(steps * end)) - _LOG_ROOT_TWO_PI
@@ -74,13 +74,15 @@ def _product_rule(sizes: tuple[int, ...], unimodal: bool) -> Rule:
 
 
 class Ladder:
-    """Ever finer rules, each built when first needed. Every axis gains nodes at every level."""
+    """Ever finer rules, each built when first needed. Axes that matter gain nodes at every level."""
 
     def __init__(self, aspect: tuple[float, ...], unimodal: bool) -> None:
         self._unimodal = unimodal
         self._sizes: list[tuple[int, ...]] = []
         for level, first in enumerate(_SIZES[unimodal]):
-            sizes = tuple(max(round(2 + (first - 2) * ratio), 2 + level, 3) for ratio in aspect)
+            sizes = tuple(
+                max(round(2 + (first - 2) * ratio), 2 + level * (ratio > 0), 3) for ratio in aspect
+            )
             if np.prod(sizes) <= _MAX_NODES:
                 self._sizes.append(sizes)
         self._rules: dict[int, Rule] = {}

@@ -14,9 +14,6 @@ from mixedcog.numerics.jet import Curvature, Jet
 from mixedcog.observation.outcome import Outcome
 from mixedcog.observation.scores import Scores
 
-# A density this many times higher than a tied score's spacing allows is a spike.
-_SPIKE = 20.0
-
 
 class Predictor(NamedTuple):
     """A quantity by row, besides the latent level, that the density depends on.
@@ -97,7 +94,7 @@ class Observation(ABC):
     #: Parameters with a formula and a log link.
     scale_names: ClassVar[tuple[str, ...]] = ()
     #: What it means when a scale parameter runs to zero or to infinity.
-    limits: ClassVar[dict[str, str]] = {}
+    limits: ClassVar[dict[str, str]] = {"sigma": "the random effects leave no error to explain"}
 
     #: The declared range of the scores.
     score_range: tuple[float, float] | None = None
@@ -223,11 +220,6 @@ class Observation(ABC):
     def log_peak(self, own: FloatArray, scores: Scores) -> FloatArray | None:
         """Log of the highest density that each row's score can have; None if discrete."""
         return None
-
-    def is_spike(self, own: FloatArray, scores: Scores) -> bool:
-        """Whether the density is collapsing on to tied scores, and so has no maximum."""
-        peak = self.log_peak(own, scores)
-        return peak is not None and bool((peak + scores.log_spacing).max() > np.log(_SPIKE))
 
     # Answers. Where there is a ``spread``, the latent level is normal with that SD about ``eta``.
 

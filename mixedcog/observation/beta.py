@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import log_expit, logit
 
 from mixedcog._typing import BoolArray, FloatArray
-from mixedcog.numerics.jet import Jet
+from mixedcog.numerics.jet import Jet, inverse_softplus
 from mixedcog.numerics.rules import panel_nodes
 from mixedcog.observation.base import Start
 from mixedcog.observation.link import AT_ZERO, ContinuousLink
@@ -19,7 +19,7 @@ class Beta(ContinuousLink):
 
     H is computed as the integral of its slope from a central score. That has exact
     derivatives in the shapes and, unlike the CDF, a proper limit as a shape goes to 0.
-    The working parameters are H and its log slope in logit(x) at that score, and the
+    The working parameters are H and its slope in logit(x) at that score, and the
     square roots of the shapes.
     """
 
@@ -73,7 +73,7 @@ class Beta(ContinuousLink):
     def reported(self, own: Jet, shift: Jet, scale: Jet) -> Jet:
         shapes = own[2:] ** 2.0 + 1e-12
         log_slope, ratio = self._cdf_terms(shapes)
-        residual_sd = (log_slope - own[1]).exp()
+        residual_sd = log_slope.exp() / own[1].softplus()
         location = ratio * log_slope.exp() - (own[0] + shift) * residual_sd
         return Jet.concatenate([location, residual_sd * scale, shapes])
 
@@ -84,28 +84,28 @@ class Beta(ContinuousLink):
         log_slope, ratio = (term.value[0] for term in self._cdf_terms(Jet.variables(shapes)))
         residual_sd = reported[1] / scale
         level = (ratio * np.exp(log_slope) - reported[0]) / residual_sd - shift
-        return np.array([level, log_slope - np.log(residual_sd), *np.sqrt(shapes)])
+        return np.array(
+            [level, inverse_softplus(np.exp(log_slope) / residual_sd), *np.sqrt(shapes)]
+        )
 
     def at_boundary(self, own: FloatArray) -> BoolArray:
         shapes = own[2:] ** 2 < AT_ZERO
         return np.array([shapes.any(), shapes.any(), *shapes])
 
-    def _start(self, scores: Scores) -> tuple[FloatArray, FloatArray]:
-        """Working parameters under which H has mean 0 and SD 1, and that H."""
-        own = np.array([0.0, 0.0, *np.sqrt(self.first_shapes)])
+    def _start(self, scores: Scores, sd: float) -> tuple[FloatArray, FloatArray]:
+        """Working parameters under which H has mean 0 and the given SD, and that H."""
+        own = np.array([0.0, inverse_softplus(1.0), *np.sqrt(self.first_shapes)])
         values, codes = scores.distinct
         latent = self.to_latent(own, values)[codes]
-        mean, sd = latent.mean(), latent.std() or 1.0
-        own[:2] = -mean / sd, -np.log(sd)
-        return own, (latent - mean) / sd
+        mean, slope = latent.mean(), sd / (latent.std() or 1.0)
+        own[:2] = -mean * slope, inverse_softplus(slope)
+        return own, (latent - mean) * slope
 
     def working_response(self, scores: Scores) -> FloatArray:
-        return self._start(scores)[1]
+        return self._start(scores, 1.0)[1]
 
     def start(self, scores: Scores, error_sd: float) -> Start:
-        own = self._start(scores)[0]
-        own[:2] = own[0] / error_sd, own[1] - np.log(error_sd)
-        return Start(own, {}, 1 / error_sd)
+        return Start(self._start(scores, 1 / error_sd)[0], {}, 1 / error_sd)
 
     def _features(self, t: FloatArray) -> FloatArray:
         """What the log slope in ``t = logit(x)`` is linear in, on a new last axis."""
@@ -116,7 +116,7 @@ class Beta(ContinuousLink):
     def transform(self, own: Jet, y: FloatArray) -> tuple[Jet, Jet]:
         x = self._fraction(y)
         t, anchor = logit(x), logit(self.anchor)
-        linear = Jet.concatenate([own[1], own[2:] ** 2.0])
+        linear = Jet.concatenate([own[1].softplus().log(), own[2:] ** 2.0])
         # Panels are narrow against the width of the Beta density.
         width = 0.25 / np.sqrt(min(1 + linear.value[1:].sum() / 4, 1e4))
         edges = np.unique(np.r_[t, anchor, np.arange(min(t[0], anchor), max(t[-1], anchor), width)])

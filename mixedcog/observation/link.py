@@ -21,7 +21,9 @@ class Link(Observation):
     """An observation block of ``LatentProcessModel``.
 
     The user's latent level is ``(working level + shift) / scale``. The first working
-    parameter moves the whole link along the latent scale.
+    parameter moves the whole link along the latent scale. Positive slopes and gaps are
+    linear in their working parameters once they are large, so that stretching the latent
+    scale is a straight line, which Newton steps follow quickly.
     """
 
     is_link = True

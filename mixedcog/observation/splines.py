@@ -18,11 +18,21 @@ MAX_KNOTS = 50
 _DEGREE = 3
 
 
+def _rises(own: Jet) -> Jet:
+    square = own[1:] ** 2.0
+    return square / ((square + 1.0) ** 0.5 + 1.0) * 2.0
+
+
+def _working_rises(rises: FloatArray) -> FloatArray:
+    return np.sqrt(rises * (1 + rises / 4) * np.where(rises < 0, np.nan, 1.0))
+
+
 class Splines(ContinuousLink):
     """``H(y) = eta + e``, where H is a cubic B-spline with non-decreasing coefficients.
 
     The reported parameters are H at the lowest score and the rise of each later
-    coefficient. The working ones are H at the mean score and the rises' square roots.
+    coefficient. The working ones are H at the mean score and the rises, which are
+    squares near 0, so that a fit can reach that boundary.
 
     Parameters
     ----------
@@ -111,33 +121,32 @@ class Splines(ContinuousLink):
         return {"link(lowest)": "location"} | dict.fromkeys(rises, "positive")
 
     def reported(self, own: Jet, shift: Jet, scale: Jet) -> Jet:
-        rises = own[1:] ** 2.0
+        rises = _rises(own)
         return Jet.concatenate([own[0] + shift - self._at_anchor @ rises, rises]) / scale
 
     def working(self, reported: FloatArray, shift: float, scale: float) -> FloatArray:
         rises = reported[1:] * scale
         level = reported[0] * scale - shift + self._at_anchor @ rises
-        return np.concatenate([level, np.sqrt(rises)])
+        return np.concatenate([level, _working_rises(rises)])
 
     def at_boundary(self, own: FloatArray) -> BoolArray:
         return np.concatenate([[False], own[1:] ** 2 < AT_ZERO])
 
-    def _start(self, scores: Scores) -> tuple[FloatArray, FloatArray]:
+    def _start(self, scores: Scores, stretch: float) -> tuple[FloatArray, FloatArray]:
         """Working parameters under which H has mean 0, and that H."""
-        own = np.concatenate([[0.0], np.sqrt(self.first_rises)])
+        own = np.concatenate([[0.0], _working_rises(self.first_rises * stretch)])
         values, codes = scores.distinct
         latent = self.to_latent(own, values)[codes]
         own[0] = -latent.mean()
         return own, latent + own[0]
 
     def working_response(self, scores: Scores) -> FloatArray:
-        return self._start(scores)[1]
+        return self._start(scores, 1.0)[1]
 
     def start(self, scores: Scores, error_sd: float) -> Start:
-        own = self._start(scores)[0]
-        return Start(np.r_[own[0] / error_sd, own[1:] / np.sqrt(error_sd)], {}, 1 / error_sd)
+        return Start(self._start(scores, 1 / error_sd)[0], {}, 1 / error_sd)
 
     def transform(self, own: Jet, y: FloatArray) -> tuple[Jet, Jet]:
-        rises = own[1:] ** 2.0
+        rises = _rises(own)
         level = (self._basis(y) - self._at_anchor) @ rises + own[0]
         return level, (np.maximum(self._basis(y, 1), 0.0) @ rises).log()

@@ -20,7 +20,7 @@ class StudentT(Continuous):
     name = "t"
     scale_names = ("sigma", "nu")
     unimodal = False
-    limits: ClassVar[dict[str, str]] = {
+    limits: ClassVar[dict[str, str]] = Continuous.limits | {
         "nu": "the tails are no heavier than a normal's, and the normal family fits as well"
     }
 

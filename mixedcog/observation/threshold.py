@@ -3,7 +3,7 @@
 import numpy as np
 
 from mixedcog._typing import FloatArray, IntArray
-from mixedcog.numerics.jet import Jet
+from mixedcog.numerics.jet import Jet, inverse_softplus
 from mixedcog.observation.base import Density, Predictor, Start
 from mixedcog.observation.errors import LOGISTIC, NORMAL, OPEN_END, Error
 from mixedcog.observation.link import Link
@@ -99,11 +99,7 @@ class Threshold(Link):
 
     @staticmethod
     def _cuts(own: Jet) -> Jet:
-        """The cuts, from the middle one and the gaps, which are kept positive.
-
-        Small gaps are on a log scale. Large ones are linear, so that a change in the
-        unit of the latent level is a straight line.
-        """
+        """The cuts, from the middle one and the gaps, which are kept positive."""
         rises = Jet.concatenate([own.constant(0.0), own[1:].softplus()]).cumsum()
         return rises + (own[0] - rises[len(own) // 2])
 
@@ -115,8 +111,7 @@ class Threshold(Link):
 
     def working(self, reported: FloatArray, shift: float, scale: float) -> FloatArray:
         cuts = reported * scale - shift
-        gaps = np.diff(cuts)
-        return np.concatenate([[cuts[len(cuts) // 2]], gaps + np.log(-np.expm1(-gaps))])
+        return np.concatenate([[cuts[len(cuts) // 2]], inverse_softplus(np.diff(cuts))])
 
     def _positions(self, scores: Scores) -> tuple[IntArray, IntArray]:
         """The first and last of the levels nearest to each row's score."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mixedcog._typing import FloatArray
-from mixedcog.numerics.jet import Jet
+from mixedcog.numerics.jet import Jet, inverse_softplus
 from mixedcog.observation.base import Start
 from mixedcog.observation.link import ContinuousLink
 from mixedcog.observation.outcome import Outcome
@@ -19,7 +19,7 @@ Function = Callable[[FloatArray], FloatArray]
 class KnownShape(ContinuousLink):
     """A fixed increasing h, with a free location ``a`` and scale ``b``.
 
-    The working parameters are the level and the log slope of H against h, standardised.
+    The working parameters are the level and the slope of H against h, standardised.
     """
 
     @abstractmethod
@@ -49,13 +49,13 @@ class KnownShape(ContinuousLink):
         return ["(h(score) - a) / b is the latent level plus the error."]
 
     def reported(self, own: Jet, shift: Jet, scale: Jet) -> Jet:
-        residual_sd = (-own[1]).exp() * self.sd
+        residual_sd = own[1].softplus() ** -1.0 * self.sd
         return Jet.concatenate([-(own[0] + shift) * residual_sd + self.centre, residual_sd * scale])
 
     def working(self, reported: FloatArray, shift: float, scale: float) -> FloatArray:
         residual_sd = reported[1] / scale
         level = (self.centre - reported[0]) / residual_sd - shift
-        return np.array([level, np.log(self.sd / residual_sd)])
+        return np.array([level, inverse_softplus(self.sd / residual_sd)])
 
     def _standard(self, y: FloatArray) -> FloatArray:
         return (self.shape(y) - self.centre) / self.sd
@@ -65,13 +65,14 @@ class KnownShape(ContinuousLink):
         return self._standard(values)[codes]
 
     def start(self, scores: Scores, error_sd: float) -> Start:
-        return Start(np.array([0.0, -np.log(error_sd)]), {}, 1 / error_sd)
+        return Start(np.array([0.0, inverse_softplus(1 / error_sd)]), {}, 1 / error_sd)
 
     def transform(self, own: Jet, y: FloatArray) -> tuple[Jet, Jet]:
-        return own[1].exp() * self._standard(y) + own[0], own[1] + np.log(self.slope(y) / self.sd)
+        stretch = own[1].softplus()
+        return stretch * self._standard(y) + own[0], stretch.log() + np.log(self.slope(y) / self.sd)
 
     def to_score(self, own: FloatArray, latent: FloatArray) -> FloatArray:
-        shaped = self.centre + self.sd * np.exp(-own[1]) * (latent - own[0])
+        shaped = self.centre + self.sd / np.logaddexp(0.0, own[1]) * (latent - own[0])
         if not self.bounded:
             return self.unshape(shaped)
         return np.clip(self.unshape(np.clip(shaped, *self.shape(np.array(self.span)))), *self.span)

@@ -73,13 +73,17 @@ def _draw(
 
 def _mark_range(ax: Axes, fit: Prediction, which: str) -> None:
     """Shade the impossible scores, where an unbounded model's curves reach them."""
-    observation, (bottom, top) = fit.structure.observation, ax.get_ylim()
+    from matplotlib.patches import Rectangle
+
+    observation = fit.structure.observation
     if which == "mean" and observation.score_range and not observation.bounded:
         low, high = observation.score_range
-        for span in ((bottom, low), (high, top)):
-            if span[0] < span[1]:
-                ax.axhspan(*span, color=style.GREY, alpha=0.1, linewidth=0, zorder=0)
-        ax.set_ylim(bottom, top)
+        far = 100 * (high - low)
+        for bottom in (low - far, high):
+            shade = Rectangle((0, bottom), 1, far, color=style.GREY, alpha=0.1, lw=0, zorder=0)
+            shade.set(transform=ax.get_yaxis_transform(), in_layout=False)
+            # An artist, unlike a span, leaves the limits to the curves.
+            ax.add_artist(shade)
 
 
 def _quantity(fit: Prediction, which: str, level: str = "population") -> str:

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 # An SD under this share of the error's is 0.
 _NO_SPREAD = 2e-3
-_EMPTY, _SINGLE = 0.05, 1.5
+# Expected numbers of subjects in a component.
+_EMPTY, _SINGLE, _TINY = 0.05, 1.5, 2.5
 _COINCIDE = 0.02
 
 
@@ -180,11 +181,9 @@ class _Examination:
                     "unbounded": (self.open & is_mean)[owner == k].any(),
                 }
                 marks[k] = ", ".join(mark for mark, holds in odd.items() if holds)
-        singles = [
-            label for label, mark in zip(labels, marks, strict=True) if "one subject" in mark
-        ]
-        if len(singles) > max(len(sizes) / 4, 1):
-            redundant.append(f"{_listed(singles)} are all but empty, with one subject each")
+        tiny = [label for label, size in zip(labels, sizes, strict=True) if _EMPTY <= size < _TINY]
+        if len(tiny) > max(len(sizes) / 3, 1):
+            redundant.append(f"{_listed(tiny)} are all but empty, with one or two subjects each")
         if redundant:
             self.report(
                 "components",
