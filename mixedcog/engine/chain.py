@@ -56,9 +56,9 @@ class Chain:
         panel, columns = self._panel, self._columns()
         targets = [(outputs * panel.n_subjects + panel.subject).T.ravel() for _, outputs in columns]
         lengths = np.repeat([len(entries) for entries, _ in columns], panel.n_rows)
-        pointers = np.concatenate([[0], lengths.cumsum()])
+        pointers = np.concatenate([[0], lengths.cumsum()]).astype(np.int32)
         return csc_array(
-            (self._entries(), np.concatenate(targets), pointers),
+            (self._entries(), np.concatenate(targets).astype(np.int32), pointers),
             shape=(self.size * panel.n_subjects, len(lengths)),
         )
 

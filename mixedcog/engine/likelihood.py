@@ -226,10 +226,10 @@ class Likelihood:
         error = np.average(np.concatenate(errors), weights=weights)
         return Check(float(np.concatenate(logliks) @ weights), float(error), any(changed))
 
-    def settled(self, point: Point) -> Likelihood:
+    def settled(self, point: Point, accuracy: float = ACCURACY) -> Likelihood:
         """A fork that uses the finer rules, refined for a point."""
         twin = self.fork()
         twin.finer = True
         if not self.is_exact:
-            twin.refine(point)
+            twin.refine(point, accuracy)
         return twin

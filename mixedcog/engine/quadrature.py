@@ -102,7 +102,8 @@ class Quadrature(Integrator):
         self._centre(point)
         if finer not in self._groups:
             groups = list(self._group(self._levels + finer, np.arange(self.panel.n_subjects)))
-            self._groups = self._groups | {finer: groups}
+            # Tiles hold copies of their rows, so only the last set is kept.
+            self._groups = {finer: groups}
         loglik = np.empty(self.panel.n_subjects)
         yield from self._tiles(point, self._groups[finer], loglik)
         self._known = self._known | {finer: loglik}

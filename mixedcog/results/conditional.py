@@ -11,7 +11,7 @@ from numpy.polynomial.hermite_e import hermegauss
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.engine.layout import Point
-from mixedcog.engine.likelihood import Likelihood, Posterior
+from mixedcog.engine.likelihood import ACCURACY, Likelihood, Posterior
 from mixedcog.engine.panel import Panel
 from mixedcog.formula.errors import listing
 from mixedcog.results.quantities import Quantity, Spread
@@ -59,13 +59,14 @@ class Conditional:
         counts = np.bincount(subject, minlength=likelihood.panel.n_subjects)
         observation = likelihood.observation
         has_few_nodes = observation.unimodal and len(panel.random) < 3 and not likelihood.is_exact
+        accuracy = ACCURACY
         if quantity.is_peaked and has_few_nodes:
-            # A peak can fall between a few Hermite nodes, so ask for the even grids.
-            observation = copy.copy(observation)
+            # A peak can fall between a few Hermite nodes, so ask for fine, even grids.
+            observation, accuracy = copy.copy(observation), ACCURACY / 100
             vars(observation)["unimodal"] = False
         if not counts.all() or observation is not likelihood.observation:
             likelihood = Likelihood(observation, likelihood.panel.take(np.flatnonzero(counts)))
-            likelihood = likelihood.settled(quantity.results.point)
+            likelihood = likelihood.settled(quantity.results.point, accuracy)
         self._likelihood, self._counts = likelihood, counts[counts > 0]
         self._starts = self._counts.cumsum() - self._counts
         self._order = np.argsort(subject, kind="stable")

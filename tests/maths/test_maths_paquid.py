@@ -2,8 +2,8 @@
 
 Values for Gaussian effects come from closed forms, or from a dense grid that reaches 10 SD; the
 linear, Beta and spline values agree with lcmm 2.2.2. Two separately written searches agree on
-every mass-point value. Estimates are held to their printed digits, give or take 2% of a standard
-error, which is 0.0002 of log-likelihood.
+every mass-point value. Estimates are held to their printed digits, give or take 0.5% of a standard
+error.
 """
 
 from functools import cache
@@ -137,7 +137,7 @@ def test_gaussian_effects(gaussian_fit, name):
     assert results.bic == pytest.approx(np.log(500) * known.n_params - 2 * known.llf, abs=0.02)
     stated = slice(len(known.estimates))
     errors = (results.params.iloc[stated] - list(known.estimates)).abs()
-    assert (errors < 0.0005 + 0.02 * results.bse.iloc[stated]).all(), errors
+    assert (errors < 0.0005 + 0.005 * results.bse.iloc[stated]).all(), errors
     for rule, value in zip(("score", "latent"), known.discrete, strict=False):
         assert results.discrete_loglike(rule) == pytest.approx(value, abs=0.01)
 
