@@ -13,7 +13,7 @@ from mixedcog.engine.start import first_point, other_starts
 
 # Steps between two checks of the integrals.
 _ROUND = 8
-_MOST_ROUNDS = 12
+_MOST_ROUNDS = 16
 #: The mean error of integrals that are good enough to compare maxima.
 ROUGH = 200 * ACCURACY
 # Larger data starts from a fit to a share of its subjects.
@@ -113,8 +113,11 @@ def _finish(likelihood: Likelihood, ascent: Ascent, limit: int) -> tuple[Ascent,
 
     likelihood.finer = True
     for _ in range(_MOST_ROUNDS):
-        radius = max(2.0, 0.5 * float(np.linalg.norm(point.factor)))
-        ascent = Ascent(likelihood, point, radius).run(min(limit - steps, _ROUND))
+        radius, length = 2.0, _ROUND
+        if likelihood.is_sharp(point):
+            # Each step towards a vanishing error soon outgrows the rules.
+            radius, length = 0.4 * float(np.linalg.norm(point.theta)), 2
+        ascent = Ascent(likelihood, point, radius).run(min(limit - steps, length))
         steps, point = steps + ascent.iterations, ascent.point
         _, error, changed = likelihood.refine(ascent.evaluated)
         is_hopeless = ascent.is_spike or not _is_accurate(likelihood, error / 5)

@@ -146,7 +146,8 @@ class Ascent:
         if self._is_newton and self._short < length < _SHORT_STEP:
             return False  # It gains nothing, but it settles the last digits.
         if self.gain < _NO_SHARP_GAIN and self.likelihood.is_sharp(self.point):
-            return self._is_newton or self.failed_gain < 3 * _NO_SHARP_GAIN
+            is_long = self.radius > 0.2 * np.linalg.norm(self.point.theta)
+            return bool(self._is_newton or is_long or self.failed_gain < 3 * _NO_SHARP_GAIN)
         return self.gain < _NO_GAIN or self.radius < _SMALLEST_RADIUS
 
     def _is_at_top(self) -> bool:

@@ -21,7 +21,9 @@ from mixedcog.observation.base import Observation
 _TILE_SIZE = 60_000
 _LARGEST_SUBJECT = 10_000_000
 # The most that an evaluation may cost: this much, and this much for each row and component.
-_MOST_WORK = (10_000_000, 10_000)
+_MOST_WORK = (20_000_000, 10_000)
+# Posteriors with several modes in three dimensions or more need grids this large.
+_MOST_GRID_WORK = (10_000_000, 150_000)
 # A tile's fixed cost, in the same unit: a level that saves less joins the next one up.
 _TILE_OVERHEAD = 8_000
 _HIGHEST_FLOOR = 4
@@ -178,7 +180,9 @@ class Quadrature(Integrator):
         current, finer = self._loglik(point, False), self._loglik(point, True)
         levels, top = self._levels.copy(), self._top_levels()
         nodes = np.array([self._ladder.most_nodes(level) for level in range(len(self._ladder))])
-        budget = _MOST_WORK[0] / len(self._frame) + _MOST_WORK[1] * self.panel.n_rows
+        needs_grids = not self.observation.unimodal and len(self._sd) > 2
+        in_all, by_row = _MOST_GRID_WORK if needs_grids else _MOST_WORK
+        budget = in_all / len(self._frame) + by_row * self.panel.n_rows
         while True:
             moving = np.flatnonzero((np.abs(finer - current) > 2 * accuracy) & (levels < top))
             wanted = levels + 1

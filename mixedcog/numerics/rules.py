@@ -10,7 +10,7 @@ from numpy.polynomial.legendre import leggauss
 from mixedcog._typing import FloatArray
 
 MAX_DIMENSIONS = 4
-_MAX_NODES = 400_000
+_MAX_NODES = 1_700_000
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 
 # Nodes on the first axis at each level, for integrands with one mode and with perhaps several.
@@ -74,7 +74,7 @@ def _product_rule(sizes: tuple[int, ...], unimodal: bool) -> Rule:
 
 
 class Ladder:
-    """Ever finer rules, each built when first needed. Axes that matter gain nodes at every level."""
+    """Ever finer rules, built when first needed. Axes that matter gain nodes at every level."""
 
     def __init__(self, aspect: tuple[float, ...], unimodal: bool) -> None:
         self._unimodal = unimodal
@@ -100,7 +100,7 @@ class Ladder:
         return self._rules[level]
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=16)
 def ladder(dimensions: int, unimodal: bool, aspect: tuple[float, ...] | None = None) -> Ladder:
     """The shared ladder for integrands with one mode, or perhaps several.
 

@@ -16,12 +16,12 @@ class Beta(ContinuousLink):
     """``(h(y) - a) / b = eta + e``, where h is a Beta CDF with two free shapes.
 
     The CDF is taken at ``x = (y - lo + 0.5) / (hi - lo + 1)``.
-
-    H is computed as the integral of its slope from a central score. That has exact
-    derivatives in the shapes and, unlike the CDF, a proper limit as a shape goes to 0.
-    The working parameters are H and its slope in logit(x) at that score, and the
-    square roots of the shapes.
     """
+
+    # H is computed as the integral of its slope from a central score. That has exact
+    # derivatives in the shapes and, unlike the CDF, a proper limit as a shape goes to 0.
+    # The working parameters are H and its slope in logit(x) at that score, and the
+    # square roots of the shapes.
 
     name = "beta"
     needs_range = True

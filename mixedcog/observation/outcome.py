@@ -8,6 +8,7 @@ import numpy as np
 
 from mixedcog._typing import FloatArray
 from mixedcog.formula.codes import MISSING_CODES, stray_code
+from mixedcog.formula.errors import count
 from mixedcog.observation.scores import distinct_values
 
 MAX_WHOLE_LEVELS = 2001
@@ -122,9 +123,9 @@ class Outcome:
         if not self.is_whole:
             bad = self.y[self.y != np.rint(self.y)]
             raise ValueError(
-                f"The {model} needs whole-number scores, but {self.name!r} has {bad.size} "
-                f"non-integer value(s), such as {bad[0]}. Use the raw count, correct or "
-                "round those scores, or choose a continuous link or family."
+                f"The {model} needs whole-number scores, but {self.name!r} has "
+                f"{count(bad.size, 'non-integer value')}, such as {bad[0]}. Use the raw count, "
+                "correct or round those scores, or choose a continuous link or family."
             )
 
     def check_varies(self) -> None:
@@ -145,7 +146,7 @@ class Outcome:
         low, high = self.score_range
         outside = self.values[(self.values < low) | (self.values > high)]
         if outside.size:
-            count = np.count_nonzero((self.y < low) | (self.y > high))
+            n_outside = int(((self.y < low) | (self.y > high)).sum())
             shown = ", ".join(f"{value:.10g}" for value in outside[:5])
             cause = (
                 "That is likely a missing-value code: recode it as NaN"
@@ -153,7 +154,8 @@ class Outcome:
                 else "Correct them, recode any missing-value code as NaN"
             )
             raise ValueError(
-                f"{self.name!r} has {count} value(s) outside its range {low:g}-{high:g}: "
+                f"{self.name!r} has {count(n_outside, 'value')} outside its range "
+                f"{low:g}-{high:g}: "
                 f"{shown}{', ...' if outside.size > 5 else ''}. {cause}, or correct score_range."
             )
 
@@ -172,7 +174,7 @@ class Outcome:
         code = stray_code(values, counts)
         if code is not None and (fitted is None or code not in fitted):
             raise ValueError(
-                f"{self.name!r} is {code:.10g} in {np.count_nonzero(self.y == code)} row(s), a "
+                f"{self.name!r} is {code:.10g} in {count(int((self.y == code).sum()), 'row')}, a "
                 "usual missing-value code that lies apart from every other score. Recode it as "
                 "NaN or, if it is a real score, declare a score_range that holds it."
             )

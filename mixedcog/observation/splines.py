@@ -19,6 +19,10 @@ _DEGREE = 3
 
 
 def _rises(own: Jet) -> Jet:
+    """The rises, whose working parameters follow H at the mean score.
+
+    They are squares near 0, so that a fit can reach that boundary.
+    """
     square = own[1:] ** 2.0
     return square / ((square + 1.0) ** 0.5 + 1.0) * 2.0
 
@@ -31,8 +35,7 @@ class Splines(ContinuousLink):
     """``H(y) = eta + e``, where H is a cubic B-spline with non-decreasing coefficients.
 
     The reported parameters are H at the lowest score and the rise of each later
-    coefficient. The working ones are H at the mean score and the rises, which are
-    squares near 0, so that a fit can reach that boundary.
+    coefficient.
 
     Parameters
     ----------

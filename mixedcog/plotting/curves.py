@@ -121,9 +121,14 @@ def plot_trajectories(
         fit.get_prediction(profiles.rows(group), which, level, component=name).summary_frame(alpha)
         for group, name in series
     ]
+    quantity = _quantity(fit, which, level)
+    if which == "latent" and fit.structure.link:
+        # A link's latent origin is arbitrary, and bands would mostly show its uncertainty.
+        curves = [curve[["mean"]] for curve in curves]
+    else:
+        quantity += f" ({100 * (1 - alpha):g}% CI)"
     figure, ax = style.figure_and_axes(ax, len(curves))
     handles = [_draw(ax, profiles, curve, k, len(curves)) for k, curve in enumerate(curves)]
-    quantity = f"{_quantity(fit, which, level)} ({100 * (1 - alpha):g}% CI)"
     style.label_axes(ax, time, quantity, profiles.caption)
     _mark_range(ax, fit, which)
     if by_class:

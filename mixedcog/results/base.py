@@ -21,6 +21,7 @@ from mixedcog.engine.threads import numerical_work
 from mixedcog.models.parameters import Parameters
 from mixedcog.models.structure import Structure
 from mixedcog.numerics.jet import Jet
+from mixedcog.numerics.rules import MAX_DIMENSIONS
 from mixedcog.observation.continuous import CUT_RULES, Continuous, Rounded
 from mixedcog.results.estimate import Estimate, is_unbounded
 from mixedcog.results.findings import Finding
@@ -280,6 +281,12 @@ class ResultsBase(GenericLikelihoodModelResults):
                 "The discrete likelihood needs whole-number scores that span at most 2,000 "
                 f"points, which {self.structure.design.response_name!r} is not. Use llf."
             )
+        if len(point.factor) > MAX_DIMENSIONS:
+            raise ValueError(
+                f"The discrete likelihood needs an integral over all {len(point.factor)} random "
+                f"effects, and the limit is {MAX_DIMENSIONS}. Drop some, or compare continuous "
+                "models by llf and aic."
+            )
         known = self._cache.setdefault("discrete_loglike", {})
         if cuts not in known:
             with numerical_work():
@@ -289,7 +296,7 @@ class ResultsBase(GenericLikelihoodModelResults):
 
     @property
     def llf_discrete(self) -> float:
-        """``discrete_loglike()``."""
+        """The log-probability of the whole-number scores: ``discrete_loglike()``."""
         return self.discrete_loglike()
 
     @property

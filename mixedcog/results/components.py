@@ -92,7 +92,7 @@ class Components(Subjects):
 
     @property
     def random_effects(self) -> pd.DataFrame:
-        """``predict_random_effects()``: the fitted subjects' posterior means, by their ids."""
+        """The fitted subjects' posterior means, by id; see ``predict_random_effects``."""
         return self.predict_random_effects()
 
     def predict_posterior(self, history: Any = None) -> pd.DataFrame:
@@ -111,7 +111,7 @@ class Components(Subjects):
 
     @property
     def posterior(self) -> pd.DataFrame:
-        """``predict_posterior()``: the fitted subjects, by components."""
+        """Each fitted subject's probability of each mass point or class."""
         return self.predict_posterior()
 
     def classify(self, history: Any = None) -> pd.Series[Any]:
@@ -123,7 +123,7 @@ class Components(Subjects):
 
     @property
     def most_likely_class(self) -> pd.Series[Any]:
-        """``classify()``."""
+        """The most likely class, or point, of each fitted subject."""
         return self.classify()
 
     def _component_table(self, values: FloatArray, shares: FloatArray) -> pd.DataFrame:

@@ -10,6 +10,7 @@ from mixedcog._typing import BoolArray, FloatArray
 from mixedcog.engine.climb import Maximum
 from mixedcog.engine.likelihood import SHARP
 from mixedcog.engine.newton import trust_step
+from mixedcog.formula.errors import count
 from mixedcog.numerics.jet import Jet
 
 if TYPE_CHECKING:
@@ -76,8 +77,8 @@ class _Examination:
                 "convergence",
                 "The fit did not converge: the integrals over the random effects "
                 f"({self.names(self.section('covariance'))}) could not be made accurate enough. "
-                "That happens when they explain the scores with almost no error. Use fewer "
-                "random effects, or MassPoints.",
+                "That happens when they are many, or explain the scores with almost no error. "
+                "Use fewer random effects, or MassPoints.",
             )
         elif maximum.status != "converged":
             # The parameter at fault is the one that the next step would move furthest.
@@ -87,7 +88,7 @@ class _Examination:
             remedy = "Raise maxiter, or simplify" if maximum.status == "iterations" else "Simplify"
             self.report(
                 "convergence",
-                f"The fit did not converge in {maximum.iterations} iteration(s): "
+                f"The fit did not converge in {count(maximum.iterations, 'iteration')}: "
                 f"{self.parameters.names[int(np.argmax(moves))]} was still moving. {remedy} the "
                 "model; do not report these estimates.",
             )
@@ -219,8 +220,8 @@ class _Examination:
         if separated.any() and not (self.open & self.section("covariance")).any():
             self.report(
                 "separation",
-                f"Separation: {self.names(separated)} run(s) to infinity, as when all of a group "
-                "has the highest or the lowest score, or is in one class. The value shown is "
+                f"Separation: no finite estimate for {self.names(separated)}, as when all of a "
+                "group has the highest or the lowest score, or is in one class. The value shown is "
                 "arbitrary and has no standard error. Remove the term or merge its levels.",
                 self.open & (separated | self.section("link")),
             )

@@ -64,6 +64,7 @@ class Plots(Residuals, Components):
             list, and ``time`` its two ends. The rest stay at their mean or most frequent level,
             which the figure states; a column that is a power of time follows it.
         which : {"mean", "latent"}
+            A link's latent level has an arbitrary origin, so it is drawn without bands.
         level : {"population", "typical"}
             As in ``predict``.
         alpha : float

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mixedcog._typing import FloatArray, IntArray
+from mixedcog.formula.errors import count
 from mixedcog.report import Report, Table, format_number, format_pvalue
 from mixedcog.results.base import intervals, normal_quantile
 from mixedcog.results.components import Components
@@ -31,10 +32,6 @@ def _estimates(
         cells["z"] = ["" if np.isnan(z) else f"{z:.2f}" for z in values / errors]
         cells["p"] = list(map(format_pvalue, pvalues))
     return pd.DataFrame(cells, index=list(labels))
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 class Summary(Components, Inference):
@@ -86,22 +83,22 @@ class Summary(Components, Inference):
             scale += f"; {fixed} is 1"
         yield "Coefficients in", scale
 
-        used = _counted(self.nobs, "row")
+        used = count(self.nobs, "row")
         if design.group:
-            used += f", {_counted(self.n_groups, 'subject')} ({design.group})"
+            used += f", {count(self.n_groups, 'subject')} ({design.group})"
         yield "Used", used
-        dropped = _counted(estimate.n_dropped, "row")
+        dropped = count(estimate.n_dropped, "row")
         if estimate.n_dropped:
             losses = ", ".join(
-                f"{name} {count:,}" for name, count in estimate.dropped_by_column.items()
+                f"{name} {lost:,}" for name, lost in estimate.dropped_by_column.items()
             )
-            dropped += f", {_counted(estimate.n_subjects_dropped, 'subject')} (missing: {losses})"
+            dropped += f", {count(estimate.n_subjects_dropped, 'subject')} (missing: {losses})"
         yield "Dropped", dropped
         for kind, column in (("Sampling", design.weights), ("Frequency", design.freq_weights)):
             if column:
                 yield f"{kind} weights", column
 
-        yield "Log-likelihood", f"{self.llf:.3f}, with {_counted(self.df_modelwc, 'parameter')}"
+        yield "Log-likelihood", f"{self.llf:.3f}, with {count(self.df_modelwc, 'parameter')}"
         if not design.weights:
             density = "" if observation.discrete else " (of a density; see compare)"
             yield "AIC, BIC", f"{self.aic:.2f}, {self.bic:.2f}{density}"
@@ -191,12 +188,12 @@ class Summary(Components, Inference):
         table.loc[is_zero, "Estimate"] = format_number(0.0)
         sd = np.sqrt(covariance.diagonal())
         correlations = [
-            f"{names[b]} and {names[a]} {covariance[a, b] / (sd[a] * sd[b]):.3f}"
+            f"{names[b]} and {names[a]}: {covariance[a, b] / (sd[a] * sd[b]):.3f}"
             for a, b in zip(*self.structure.layout.factor_entries, strict=True)
             if a != b
         ]
         notes = (
-            [f"Correlation: {'; '.join(correlations)}."]
+            [f"Correlation of {'; '.join(correlations)}."]
             if correlations and not is_zero.any()
             else []
         )

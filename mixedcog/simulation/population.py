@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -179,7 +180,8 @@ class Population:
         score, *failures = _score_columns(formula)
         if not failures:
             span = checked_range(options.get("score_range"))
-            template[score] = np.resize(_every_score(*span or (0, 1)), len(template))
+            scores = _scores_of_cuts(dict(params)) or list(_every_score(*span or (0, 1)))
+            template[score] = np.resize(scores, len(template))
         options["eval_env"] = options.get("eval_env", 0) + 1
         model = model_class(options).from_formula(formula, template, **options)
         named = dict(params)
@@ -238,6 +240,12 @@ def _every_score(low: float, high: float) -> FloatArray:
     if float(low).is_integer() and float(high).is_integer() and high - low < MAX_WHOLE_LEVELS:
         return np.arange(low, high + 1, dtype=float)
     return np.linspace(low, high, 101)
+
+
+def _scores_of_cuts(names: Iterable[str]) -> list[float]:
+    """The scores that named cuts separate, as in a fit in which some scores never occurred."""
+    pairs = (re.fullmatch(r"cut\((-?\d+)\|(-?\d+)\)", str(name)) for name in names)
+    return sorted({float(score) for pair in pairs if pair for score in pair.groups()})
 
 
 def _named_cuts(model: MixedModel, cuts: Sequence[float] | FloatArray) -> dict[str, float]:

@@ -149,3 +149,13 @@ def test_mistakes_name_the_cause(fit, small):
         Population.from_params("y ~ t + (1|id)", {}, TWO_WAVES, cuts=[0], link="linear")
     with pytest.raises(ValueError, match=r"expression log\(y\)"):
         Population.from_params("log(y) ~ t + (1|id)", {}, TWO_WAVES, family="normal")
+
+
+def test_a_fit_with_empty_levels_can_state_a_population(cohort):
+    pilot = cohort[cohort["mmse"] != 20]
+    params = mc.latent_process("mmse ~ age + (1|id)", pilot).fit().params
+    population = mc.simulation.Population.from_params(
+        "mmse ~ age + x + (1|id)", {**params, "x": 0.5}, mc.simulation.WaveCohort()
+    )
+    scores = set(population.sample(2000, rng=0)["mmse"])
+    assert {19, 21} <= scores and 20 not in scores
