@@ -37,7 +37,8 @@ def run_task(task: str, size: int) -> Measurement[Estimates]:
     if task == "glmm":
         return common.measure(lambda: [common.fit_glmm(study)])
 
-    common.fit(task, common.simulated_study(50))  # Keeps first-use imports out of the time.
+    # Keeps first-use imports out of the time.
+    common.MODELS[task](common.simulated_study(50)).fit_quietly()
 
     def fit() -> Estimates:
         results = common.fit(task, study)

@@ -1,22 +1,43 @@
 """Mixed models for cognitive test scores and other bounded scales."""
 
-from mixedcog import datasets, links, simulation
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from mixedcog import datasets, links
 from mixedcog._version import __version__
-from mixedcog.comparison import (
-    bootstrap_lr_test,
-    check_curvilinearity,
-    compare,
-    lr_test,
-    select_components,
-)
-from mixedcog.describe import describe_waves
 from mixedcog.mixing import Gaussian, LatentClasses, MassPoints
 from mixedcog.models.gamlss import MixedGAMLSS, mixed_gamlss
 from mixedcog.models.latent_process import LatentProcessModel, latent_process
-from mixedcog.plotting.descriptive import plot_scores, plot_spaghetti
-from mixedcog.plotting.links import plot_links
-from mixedcog.results.results import MixedResults
-from mixedcog.results.saving import load
+
+if TYPE_CHECKING:
+    from mixedcog import simulation
+    from mixedcog.comparison import (
+        bootstrap_lr_test,
+        check_curvilinearity,
+        compare,
+        lr_test,
+        select_components,
+    )
+    from mixedcog.describe import describe_waves
+    from mixedcog.plotting.descriptive import plot_scores, plot_spaghetti
+    from mixedcog.plotting.links import plot_links
+    from mixedcog.results.results import MixedResults
+    from mixedcog.results.saving import load
+
+# What is not needed to build a model is imported on first use, from these modules.
+_ON_FIRST_USE = {
+    "MixedResults": "results.results",
+    "bootstrap_lr_test": "comparison",
+    "check_curvilinearity": "comparison",
+    "compare": "comparison",
+    "describe_waves": "describe",
+    "load": "results.saving",
+    "lr_test": "comparison",
+    "plot_links": "plotting.links",
+    "plot_scores": "plotting.descriptive",
+    "plot_spaghetti": "plotting.descriptive",
+    "select_components": "comparison",
+}
 
 __all__ = [
     "Gaussian",
@@ -42,3 +63,15 @@ __all__ = [
     "select_components",
     "simulation",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "simulation":
+        return import_module("mixedcog.simulation")
+    if name in _ON_FIRST_USE:
+        return getattr(import_module(f"mixedcog.{_ON_FIRST_USE[name]}"), name)
+    raise AttributeError(f"module 'mixedcog' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

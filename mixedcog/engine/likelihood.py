@@ -24,7 +24,7 @@ from mixedcog.observation.continuous import GaussianError
 
 #: The mean absolute error of a subject's integral that a fit may have: 0.01 in 500.
 ACCURACY = 2e-5
-_SLAB_ROWS = 28_000
+_SLAB_ROWS = 42_000
 # A density 20 times higher than the spacing of the scores allows is a spike.
 _LOG_SPIKE = np.log(20.0)
 #: Random effects this many times the size of the error leave it all but nothing to explain.

@@ -86,7 +86,7 @@ class NodeSum:
         local = scores[:size]
         local *= np.sqrt(posterior * weights.T[:, :, None])
         flat = local.transpose(2, 0, 1, 3).reshape(len(weights), size, -1)
-        hessian = np.stack([component @ component.T for component in flat])
+        hessian = np.stack([np.dot(component, component.T) for component in flat])
         mean_local = mean[:size].swapaxes(0, 1)
         hessian -= (mean_local * weights[:, None]) @ mean_local.swapaxes(1, 2)
 

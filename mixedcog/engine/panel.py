@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.engine.layout import Point
 from mixedcog.numerics.stacked import log_sum_exp
 from mixedcog.observation.scores import Scores
+
+_SMALL = 40_000
 
 
 @dataclass(eq=False)
@@ -60,7 +63,16 @@ class Panel:
 
     def total(self, by_row: FloatArray) -> FloatArray:
         """Sum over each subject's rows."""
-        return np.add.reduceat(by_row, self.starts, axis=-1)
+        if by_row.size < _SMALL:
+            return np.add.reduceat(by_row, self.starts, axis=-1)
+        # Unlike reduceat, a sparse product lets other threads run.
+        sums = self._summing @ by_row.reshape(-1, self.n_rows).T
+        return np.ascontiguousarray(sums.T).reshape(*by_row.shape[:-1], -1)
+
+    @cached_property
+    def _summing(self) -> csr_array:
+        pointers = np.append(self.starts, self.n_rows)
+        return csr_array((np.ones(self.n_rows), np.arange(self.n_rows), pointers))
 
     def spread(self, by_subject: FloatArray) -> FloatArray:
         """Repeat each subject's value for its rows."""

@@ -18,7 +18,8 @@ from mixedcog.numerics.rules import Ladder, ladder
 from mixedcog.observation.base import Observation
 
 # Sizes count rows times nodes times components.
-_TILE_SIZE = 60_000
+# Larger tiles spill the cache; with smaller ones, threads queue for the interpreter.
+_TILE_SIZE = 200_000
 _LARGEST_SUBJECT = 10_000_000
 # The most that an evaluation may cost: this much, and this much for each row and component.
 _MOST_WORK = (20_000_000, 10_000)
@@ -200,8 +201,9 @@ class Quadrature(Integrator):
 
     def _merge_small(self, levels: IntArray, top: IntArray) -> IntArray:
         rows = np.bincount(levels, self.panel.counts) * len(self._frame)
+        overhead = max(_TILE_OVERHEAD, self.panel.n_rows)
         for level, above in pairwise(np.flatnonzero(rows).tolist()):
-            if rows[level] * (len(self._ladder[above]) - len(self._ladder[level])) < _TILE_OVERHEAD:
+            if rows[level] * (len(self._ladder[above]) - len(self._ladder[level])) < overhead:
                 levels[(levels == level) & (top >= above)] = above
                 rows[above] += rows[level]
         return levels

@@ -43,7 +43,7 @@ def log_rising_ratio(
     x = np.exp(np.clip(log_x, *_LOG_LIMITS), order="C")
     small = np.flatnonzero(x < _SHIFT)
     x_small = x.ravel()[small]
-    k_small = np.broadcast_to(k, x.shape).flat[small]
+    k_small = np.broadcast_to(k, x.shape)[np.unravel_index(small, x.shape)]
     x.ravel()[small] += _SHIFT
 
     z = x + k

@@ -127,9 +127,9 @@ def test_one_class_is_gaussian_and_one_point_is_no_effect(options):
     [("probit thresholds", "two effects"), ("beta", "two effects"), ("binomial", "points")],
 )
 def test_two_threads_give_the_same_fit_as_one(block, mixing):
-    # The engine shares out work from 28,000 rows, among as many threads as BLAS may use.
-    data, fits = small_cohort(8_400), []
-    assert len(data) > 28_000
+    # The engine shares out work from 42,000 rows, among as many threads as BLAS may use.
+    data, fits = small_cohort(12_600), []
+    assert len(data) > 42_000
     for threads in (1, 2):
         with threadpool_limits(threads):
             fits.append(Case(block, mixing, data).model.fit())
@@ -140,7 +140,7 @@ def test_two_threads_give_the_same_fit_as_one(block, mixing):
 
 @pytest.mark.parametrize("block", ["probit thresholds", "beta"])
 def test_work_that_is_shared_out_comes_back_in_order(block):
-    data = small_cohort(8_400)
+    data = small_cohort(12_600)
     whole, few = (Case(block, "one effect", d) for d in (data, data[data["id"] % 97 == 0]))
     found = whole.model.loglikeobs(whole.params)[::97]
     assert_allclose(found, few.loglikeobs(whole.params), atol=2e-5, rtol=0)
