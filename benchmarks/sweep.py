@@ -15,6 +15,8 @@ from mixedcog.numerics.jet import Jet
 from mixedcog.parallel import run_tasks
 
 N_CASES = 2040
+# The engine was tuned on the data sets before this one.
+FIRST_CASE = 10_000
 N_RANDOM_STARTS = 2
 TOLERANCE = 0.01
 
@@ -86,7 +88,7 @@ def _row(label: str, records: pd.DataFrame) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=N_CASES, help="how many data sets")
-    parser.add_argument("--first", type=int, default=0, help="the number of the first")
+    parser.add_argument("--first", type=int, default=FIRST_CASE, help="the number of the first")
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--records", help="a CSV file for one row a data set")
     options = parser.parse_args()

@@ -4,6 +4,7 @@ import numpy as np
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.numerics.jet import Jet, inverse_softplus
+from mixedcog.numerics.tabulated import tabulated
 from mixedcog.observation.base import Density, Predictor, Start
 from mixedcog.observation.errors import LOGISTIC, NORMAL, OPEN_END, Error
 from mixedcog.observation.link import Link
@@ -159,10 +160,16 @@ class Threshold(Link):
     def mean(
         self, own: FloatArray, scores: Scores, eta: FloatArray, spread: FloatArray | float = 0.0
     ) -> FloatArray:
-        total = np.full(np.broadcast_shapes(eta.shape, np.shape(spread)), self.levels[0])
-        for cut, step in zip(self.coefficients(own).value, np.diff(self.levels), strict=True):
-            total += step * self._error.spread_cdf(eta - cut, spread)
-        return np.asarray(np.minimum(total, self.levels[-1]))
+        cuts = self.coefficients(own).value
+
+        def expected(eta: FloatArray) -> FloatArray:
+            total = np.full(np.broadcast_shapes(eta.shape, np.shape(spread)), self.levels[0])
+            for cut, step in zip(cuts, np.diff(self.levels), strict=True):
+                total += step * self._error.spread_cdf(eta - cut, spread)
+            return total
+
+        mean = expected(eta) if np.ndim(spread) else tabulated(expected, eta)
+        return np.asarray(np.clip(mean, self.levels[0], self.levels[-1]))
 
     def probabilities(
         self, own: FloatArray, scores: Scores, eta: FloatArray, spread: FloatArray | float = 0.0

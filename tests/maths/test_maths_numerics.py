@@ -12,6 +12,7 @@ from mixedcog.numerics import stacked
 from mixedcog.numerics.gamma import log_rising_ratio
 from mixedcog.numerics.jet import Jet
 from mixedcog.numerics.rules import MAX_DIMENSIONS, ladder, normal_grid, panel_nodes
+from mixedcog.numerics.tabulated import tabulated
 
 VECTOR = np.array([0.5, -1.5, 2.0])
 MATRIX = np.array([[1.0, -2.0, 0.5], [0.3, 0.0, 1.5]])
@@ -151,3 +152,15 @@ def test_log_sum_exp_neither_overflows_nor_underflows(axis):
     total, shares = stacked.log_sum_exp(values, axis)
     assert_allclose(total, special.logsumexp(values, axis), rtol=1e-14)
     assert_allclose(shares, special.softmax(values, axis), rtol=1e-12, atol=1e-80)
+
+
+def test_a_table_matches_the_function_with_far_fewer_calls():
+    x, sizes = np.random.default_rng(0).normal(0, 3, (40, 2000)), []
+
+    def function(values):
+        sizes.append(values.size)
+        return np.tanh(values / 2)
+
+    assert_allclose(tabulated(function, x), np.tanh(x / 2), rtol=0, atol=1e-10)
+    assert sum(sizes) < x.size / 10
+    assert_allclose(tabulated(function, x[0, :3]), np.tanh(x[0, :3] / 2), rtol=0, atol=0)
