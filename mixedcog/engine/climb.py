@@ -86,9 +86,11 @@ def approach(
 
 def rough_value(ascent: Ascent) -> float:
     """Where a paused climb is likely to end, on integrals good enough to compare maxima."""
+    # A large expected gain means that the climb was cut short, and is no forecast.
+    gain = ascent.gain if ascent.gain < 1.0 else 0.0
     if ascent.likelihood.is_exact or not np.isfinite(ascent.value):
-        return ascent.value + ascent.gain
-    return ascent.likelihood.fork().refine(ascent.point, ROUGH).value + ascent.gain
+        return ascent.value + gain
+    return ascent.likelihood.fork().refine(ascent.point, ROUGH).value + gain
 
 
 def _is_accurate(likelihood: Likelihood, error: float) -> bool:

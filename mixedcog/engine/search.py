@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,17 +17,26 @@ from mixedcog.engine.panel import Panel
 # Larger data is searched on a weighted sample. Its maxima then race on a larger one.
 _SEARCHED_SUBJECTS = 2_000
 _RACED_SUBJECTS = 15_000
-# How many starts of each kind come from the best maximum of a size, the second and the third.
-_ADDITIONS = (4, 2, 1)
-_SPLITS = (4, 1, 1)
-_REMOVALS = (4, 2, 0)
-_SWAPS = 4
-_PARENTS = len(_ADDITIONS)
+# Few subjects make a rugged likelihood, and cheap climbs.
+_FEW_SUBJECTS = 200
 # A sample can misjudge which maximum is best, so more are kept from one.
 _KEPT_FROM_SAMPLE = 7
 _STEPS = 40
 _SAME = 0.02
 _MOST_ROUNDS = 6
+
+
+class _Effort(NamedTuple):
+    """How many starts of each kind come from the best maximum of a size, the second, and so on."""
+
+    additions: tuple[int, ...]
+    splits: tuple[int, ...]
+    removals: tuple[int, ...]
+    swaps: int
+
+
+_USUAL = _Effort((4, 2, 1), (4, 1, 1), (4, 2, 0), 4)
+_THOROUGH = _Effort((8, 4, 3, 2), (8, 4, 3, 2), (6, 4, 3, 2), 6)
 
 
 @dataclass(eq=False)
@@ -36,8 +46,8 @@ class _Found:
     point: Point
     value: float
     iterations: int
-    grown: int = _PARENTS
-    shrunk: int = _PARENTS
+    grown: float = np.inf
+    shrunk: float = np.inf
     swapped: bool = False
 
 
@@ -57,8 +67,11 @@ def _sample(panel: Panel, loglik: FloatArray, size: int) -> Panel:
 class _Beams:
     """The best few maxima of each size under one likelihood, and the moves between them."""
 
-    def __init__(self, likelihood: Likelihood, width: int, limit: int) -> None:
-        self.likelihood, self._width, self._limit = likelihood, width, limit
+    def __init__(self, likelihood: Likelihood, limit: int, width: int | None = None) -> None:
+        is_small = likelihood.is_exact and likelihood.panel.n_subjects <= _FEW_SUBJECTS
+        self._effort = _THOROUGH if is_small else _USUAL
+        self._parents = len(self._effort.additions)
+        self.likelihood, self._limit, self._width = likelihood, limit, width or self._parents
         self.of_size: dict[int, list[_Found]] = defaultdict(list)
         self._candidates: dict[int, moves.Candidates] = {}
 
@@ -89,21 +102,25 @@ class _Beams:
     def grow(self, size: int) -> None:
         """Try each parent of a size with a new component, and with one split."""
         starts: list[Point] = []
-        for rank, found in enumerate(self.of_size[size]):
+        for rank, found in enumerate(self.of_size[size][: self._parents]):
             if found.grown > rank:
                 found.grown = rank
-                added = self._candidates_of(size).additions(found.point, _ADDITIONS[rank])
+                added = self._candidates_of(size).additions(
+                    found.point, self._effort.additions[rank]
+                )
                 starts += [start for _, start in added]
-                starts += moves.splits(self.likelihood, found.point, _SPLITS[rank])
+                starts += moves.splits(self.likelihood, found.point, self._effort.splits[rank])
         self.race(size + 1, starts)
 
     def shrink(self, size: int) -> None:
         """Try each parent of a size without the components that it needs least."""
         starts: list[Point] = []
-        for rank, found in enumerate(self.of_size[size]):
-            if found.shrunk > rank and _REMOVALS[rank]:
+        for rank, found in enumerate(self.of_size[size][: self._parents]):
+            if found.shrunk > rank and self._effort.removals[rank]:
                 found.shrunk = rank
-                removed = moves.removals(self.likelihood, found.point)[: _REMOVALS[rank]]
+                removed = moves.removals(self.likelihood, found.point)[
+                    : self._effort.removals[rank]
+                ]
                 starts += [start for *_, start in removed]
         self.race(size - 1, starts)
 
@@ -119,7 +136,7 @@ class _Beams:
             for option in self._candidates_of(size).additions(smaller, 1, point.means[component])
         ]
         options.sort(key=lambda option: -option[0])
-        self.race(size, [start for _, start in options[:_SWAPS]])
+        self.race(size, [start for _, start in options[: self._effort.swaps]])
         return True
 
 
@@ -155,11 +172,11 @@ class Search:
         self._fits[1] = single, likelihood
         panel, observation = likelihood.panel, likelihood.observation
         self._is_sampled = panel.n_subjects > _SEARCHED_SUBJECTS
-        self._beams = _Beams(self._full.fork(), _PARENTS, self._limit)
+        self._beams = _Beams(self._full.fork(), self._limit)
         if self._is_sampled:
             loglik = mix(single.point, panel, likelihood.by_component(single.point)).loglik
             searched = Likelihood(observation, _sample(panel, loglik, _SEARCHED_SUBJECTS))
-            self._beams = _Beams(searched, _KEPT_FROM_SAMPLE, self._limit)
+            self._beams = _Beams(searched, self._limit, _KEPT_FROM_SAMPLE)
             self._raced = Likelihood(observation, _sample(panel, loglik, _RACED_SUBJECTS))
         self._beams.of_size[1] = [_Found(single.point, single.value, single.iterations)]
 
@@ -179,7 +196,7 @@ class Search:
         lead = beam[0].value - smaller[0].value if beam and smaller and size > 2 else 0.0
         doubt = 0.1 if self._full.is_exact else 0.5
         if self._is_sampled:
-            finals = _Beams(self._raced, _PARENTS, self._limit)
+            finals = _Beams(self._raced, self._limit)
             finals.race(size, [found.point for found in beam if found.value > beam[0].value - 25])
             finals.swap(size)
             beam = finals.of_size[size]
