@@ -19,7 +19,7 @@ from mixedcog.observation.base import Observation
 
 # Sizes count rows times nodes times components.
 # Larger tiles spill the cache; with smaller ones, threads queue for the interpreter.
-_TILE_SIZE = 200_000
+_TILE_SIZE = 130_000
 _LARGEST_SUBJECT = 10_000_000
 # The most that an evaluation may cost: this much, and this much for each row and component.
 _MOST_WORK = (20_000_000, 10_000)
@@ -27,6 +27,7 @@ _MOST_WORK = (20_000_000, 10_000)
 _MOST_GRID_WORK = (10_000_000, 150_000)
 # A tile's fixed cost, in the same unit: a level that saves less joins the next one up.
 _TILE_OVERHEAD = 8_000
+_MOST_KEPT_ROWS = 20_000
 _HIGHEST_FLOOR = 4
 _ASPECTS = np.array([0.0, 0.05, 0.12, 0.25, 0.4, 0.6, 1.0])
 
@@ -103,12 +104,15 @@ class Quadrature(Integrator):
 
     def tiles(self, point: Point, finer: bool = False) -> Iterator[Tile]:
         self._centre(point)
-        if finer not in self._groups:
-            groups = list(self._group(self._levels + finer, np.arange(self.panel.n_subjects)))
-            # Tiles hold copies of their rows, so only the last set is kept.
-            self._groups = {finer: groups}
+        groups: Iterable[_Group] = self._groups.get(finer) or self._group(
+            self._levels + finer, np.arange(self.panel.n_subjects)
+        )
+        # Tiles copy their rows. Large data takes too few steps to repay the memory.
+        if self.panel.n_rows < _MOST_KEPT_ROWS:
+            groups = list(groups)
+            self._groups = self._groups | {finer: groups}
         loglik = np.empty(self.panel.n_subjects)
-        yield from self._tiles(point, self._groups[finer], loglik)
+        yield from self._tiles(point, groups, loglik)
         self._known = self._known | {finer: loglik}
 
     def _loglik(self, point: Point, finer: bool) -> FloatArray:
@@ -121,7 +125,7 @@ class Quadrature(Integrator):
         """How far each axis moves the latent level, against the first, in the hardest subjects."""
         loading = point.factor.T @ self.panel.random
         moves = np.einsum("ar,catr->ctr", loading, self.panel.spread(self._frame[:, :, 1:]))
-        reach = np.sqrt(np.sqrt((moves**4).mean(axis=(0, 2))))
+        reach = np.sqrt(np.sqrt(np.square(moves * moves).mean(axis=(0, 2))))
         ratios = np.nan_to_num(reach / reach[0], nan=1.0) * (
             0.65 if self.observation.unimodal else 1.0
         )
