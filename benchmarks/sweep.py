@@ -15,7 +15,6 @@ from mixedcog.numerics.jet import Jet
 from mixedcog.parallel import run_tasks
 
 N_CASES = 2040
-# The engine was tuned on the data sets before this one.
 FIRST_CASE = 30_000
 N_RANDOM_STARTS = 2
 TOLERANCE = 0.01

@@ -26,14 +26,16 @@ def _least_squares(design: FloatArray, response: FloatArray) -> FloatArray:
     return np.linalg.solve(gram + ridge, design @ response).astype(float)
 
 
-def _moment_fit(panel: Panel, response: FloatArray, layout: Layout, unit: float) -> Point:
+def _moment_fit(
+    panel: Panel, response: FloatArray, layout: Layout, unit: float, pooled: bool
+) -> Point:
     """Least squares, with the residual variance split within and between subjects."""
     design = panel.location
     coefficients = _least_squares(design, response)
     residual = response - coefficients @ design
     total = max(float(residual @ residual) / panel.n_rows, 1e-12 * unit**2)
-    within = total
-    if layout.n_random:
+    within = total * (0.95 if layout.n_random else 1.0)
+    if layout.n_random and not pooled:
         between = float((panel.total(residual) ** 2 / panel.counts).sum())
         spare = panel.n_rows - panel.n_subjects
         within = (total * panel.n_rows - between) / spare if spare else total / 2
@@ -45,14 +47,14 @@ def _moment_fit(panel: Panel, response: FloatArray, layout: Layout, unit: float)
     return Point(linear, common, means, log_sd, np.diag(sd), np.zeros((1, layout.n_membership)))
 
 
-def first_point(likelihood: Likelihood, layout: Layout) -> Point:
-    """A start for a model with one component."""
+def first_point(likelihood: Likelihood, layout: Layout, pooled: bool = False) -> Point:
+    """A start for a model with one component; if ``pooled``, one with small random effects."""
     observation, panel = likelihood.observation, likelihood.panel
     response = observation.working_response(panel.scores)
     if panel.offset is not None and not observation.is_link:
         response = response - panel.offset
-    rough = _moment_fit(panel, response, layout, observation.unit)
-    if not likelihood.is_exact and panel.n_rows > panel.n_subjects:
+    rough = _moment_fit(panel, response, layout, observation.unit, pooled)
+    if not (likelihood.is_exact or pooled) and panel.n_rows > panel.n_subjects:
         # Steps of the closed form cost a fraction of steps on nodes.
         scores = Scores(response, designs={"sigma": np.ones((1, panel.n_rows))})
         linear = Likelihood(Normal(), replace(panel, scores=scores, offset=None))
@@ -105,4 +107,6 @@ def other_starts(
             leaning[:, 0] = spread * np.where(np.arange(q), sign, 1.0)
             factors.append(leaning)
     layout = first.layout
-    return [layout.point(replace(first, factor=factor).theta) for factor in factors]
+    starts = [layout.point(replace(first, factor=factor).theta) for factor in factors]
+    # The others share the first start's error scale, which may be far too small.
+    return [*starts, first_point(likelihood, layout, pooled=True)]

@@ -144,3 +144,18 @@ def test_work_that_is_shared_out_comes_back_in_order(block):
     whole, few = (Case(block, "one effect", d) for d in (data, data[data["id"] % 97 == 0]))
     found = whole.model.loglikeobs(whole.params)[::97]
     assert_allclose(found, few.loglikeobs(whole.params), atol=2e-5, rtol=0)
+
+
+def test_a_vanishing_error_is_reported_as_a_boundary():
+    """Two visits that lie exactly on each subject's own line leave the error nothing."""
+    rng = np.random.default_rng(4)
+    data = pd.DataFrame({"id": np.repeat(np.arange(60), 2), "t": rng.uniform(0, 2, 120)})
+    effects = rng.normal(size=(60, 2))[data["id"]]
+    data["y"] = effects[:, 0] + effects[:, 1] * data["t"]
+    normal = mc.mixed_gamlss("y ~ t + (t|id)", data, family="normal").fit_quietly()
+    linear = mc.latent_process("y ~ t + (t|id)", data, link="linear").fit_quietly()
+    for results in (normal, linear):
+        assert results.converged
+        assert [kind for kind, _ in results.findings] == ["boundary"]
+    assert linear.llf == pytest.approx(normal.llf, abs=1e-4)
+    assert normal.bse_fe.notna().all()
