@@ -12,7 +12,7 @@ import numpy as np
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.engine.closed_form import ClosedForm
 from mixedcog.engine.layout import Point
-from mixedcog.engine.mixture import mix, mixed_derivatives
+from mixedcog.engine.mixture import Mixed, mix, mixed_derivatives
 from mixedcog.engine.panel import Panel, even_runs
 from mixedcog.engine.points import Points
 from mixedcog.engine.quadrature import Quadrature
@@ -27,8 +27,8 @@ ACCURACY = 2e-5
 _SLAB_ROWS = 42_000
 # A density 20 times higher than the spacing of the scores allows is a spike.
 _LOG_SPIKE = np.log(20.0)
-#: Random effects this many times the size of the error leave it all but nothing to explain.
-SHARP = 10.0
+# Random effects this many times the size of the error leave it all but nothing to explain.
+_SHARP = 10.0
 
 T = TypeVar("T")
 
@@ -70,6 +70,12 @@ def choose_integrator(observation: Observation, n_random: int) -> type[Integrato
             "family, a continuous link such as Beta or splines, or any model with MassPoints."
         )
     return Quadrature
+
+
+def error_is_negligible(observation: Observation, panel: Panel, point: Point) -> bool:
+    """Whether the Gaussian effects are many times the size of the error."""
+    error = observation.error_scale(point.own, panel.scores)
+    return bool(np.linalg.norm(point.factor) > _SHARP * error)
 
 
 class Likelihood:
@@ -116,10 +122,7 @@ class Likelihood:
 
         The likelihood then often rises, ever more slowly and dearly, as the error vanishes.
         """
-        if self.is_exact:
-            return False
-        error = self.observation.error_scale(point.own, self.panel.scores)
-        return bool(np.linalg.norm(point.factor) > SHARP * error)
+        return not self.is_exact and error_is_negligible(self.observation, self.panel, point)
 
     def is_spike(self, point: Point) -> bool:
         """Whether the density is collapsing on to tied scores, and so has no maximum.
@@ -130,7 +133,7 @@ class Likelihood:
         peak = self.observation.log_peak(point.own, panel.scores)
         if peak is None or not (peak + panel.scores.log_spacing).max() > _LOG_SPIKE:
             return False
-        loglik = mix(point, panel, self.by_component(point)).loglik
+        loglik = self.mixed(point).loglik
         return bool((loglik + panel.total(panel.scores.log_spacing)).max() > _LOG_SPIKE)
 
     def _expand(self, point: Point) -> Point:
@@ -183,6 +186,10 @@ class Likelihood:
         """Each subject's log-likelihood under each component, shape (C, n)."""
         return self._by_subject(point, lambda _, tile: tile.terms.loglik, len(point.means))
 
+    def mixed(self, point: Point) -> Mixed:
+        """Each subject's log-likelihood, and their posterior over the components."""
+        return mix(point, self.panel, self.by_component(point))
+
     def scores(self, point: Point) -> FloatArray:
         """Each subject's score, unweighted, shape (size, n)."""
 
@@ -215,7 +222,7 @@ class Likelihood:
         """Check the integrals at a point, and refine those that need it."""
         inner, weights = self._expand(point), self.panel.weights
         if self.is_exact:
-            loglik = mix(point, self.panel, self.by_component(point)).loglik
+            loglik = self.mixed(point).loglik
             return Check(float(loglik @ weights), 0.0, False)
 
         def on_slab(slab: Integrator) -> tuple[FloatArray, FloatArray, bool]:

@@ -7,18 +7,13 @@ import numpy as np
 from mixedcog._typing import FloatArray
 from mixedcog.engine.layout import Point
 from mixedcog.engine.likelihood import Likelihood
-from mixedcog.engine.mixture import Mixed, mix
+from mixedcog.engine.mixture import mix
 from mixedcog.engine.modes import find_modes
 
 _MOST_CANDIDATES = 160
 # Prior widths for subjects' own fits: from well shrunk to all but free.
 _WIDTHS = np.array([1.0, 5.0, 100.0])
 _CHUNK_SIZE = 60_000
-
-
-def _mixed(likelihood: Likelihood, point: Point) -> tuple[FloatArray, Mixed]:
-    by_component = likelihood.by_component(point)
-    return by_component, mix(point, likelihood.panel, by_component)
 
 
 def _log_shares(likelihood: Likelihood, shares: FloatArray) -> FloatArray:
@@ -70,7 +65,7 @@ class Candidates:
     def __init__(self, likelihood: Likelihood, point: Point) -> None:
         self._likelihood, self._point = likelihood, point
         panel = likelihood.panel
-        loglik, posterior = _mixed(likelihood, point)[1]
+        loglik, posterior = likelihood.mixed(point)
         fits = _own_fits(likelihood, point, point.means[(posterior @ panel.weights).argmax()])
         # The worst-fitted subjects always get their own candidates.
         worst = np.argsort(loglik.round(6), kind="stable")[:8]
@@ -135,7 +130,7 @@ def splits(likelihood: Likelihood, point: Point, count: int) -> list[Point]:
     """Starts that halve a component along the direction in which its subjects most disagree."""
     layout, weights = point.layout, likelihood.panel.weights
     hessian, scores = likelihood.evaluate(point).hessian, likelihood.scores(point)
-    posterior = _mixed(likelihood, point)[1].posterior
+    posterior = likelihood.mixed(point).posterior
     options = []
     for component, shares in enumerate(posterior):
         at = layout.placement[component, layout.n_common : layout.local[0].stop]
@@ -173,7 +168,8 @@ def removals(likelihood: Likelihood, point: Point) -> list[tuple[float, int, Poi
     Its subjects go to the others, which move towards it in proportion.
     """
     panel = likelihood.panel
-    by_component, (_, posterior) = _mixed(likelihood, point)
+    by_component = likelihood.by_component(point)
+    posterior = mix(point, panel, by_component).posterior
     sizes = posterior @ panel.weights + 1e-9
     options = []
     for component in range(len(point.means)):
@@ -187,7 +183,7 @@ def removals(likelihood: Likelihood, point: Point) -> list[tuple[float, int, Poi
         # A far component says little about where its heirs belong.
         towards /= np.maximum(np.linalg.norm(towards, axis=1, keepdims=True), 1.0)
         merged = smaller.with_components(smaller.means + towards, logits)
-        value = _mixed(likelihood, merged)[1].loglik @ panel.weights
+        value = likelihood.mixed(merged).loglik @ panel.weights
         options.append((float(np.nan_to_num(value, nan=-np.inf)), component, merged))
     return sorted(options, key=lambda option: -option[0])
 

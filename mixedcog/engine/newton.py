@@ -97,7 +97,10 @@ class Ascent:
 
     def _plan(self) -> None:
         self.step, self._is_newton = trust_step(self.gradient, self.hessian, self.radius)
-        self.gain = float(self.step @ (self.gradient + 0.5 * (self.hessian @ self.step)))
+        self.gain = self._expected_gain(self.step)
+
+    def _expected_gain(self, step: FloatArray) -> float:
+        return float(step @ (self.gradient + 0.5 * (self.hessian @ step)))
 
     def _moved(self) -> Point:
         layout, theta = self.point.layout, self.point.theta
@@ -154,7 +157,7 @@ class Ascent:
         """Whether no step of a sensible length gains anything, though the radius be shorter."""
         step = trust_step(self.gradient, self.hessian, 0.3)[0]
         slack = 3 * _NO_SHARP_GAIN if self.likelihood.is_sharp(self.point) else 1e-4
-        return bool(step @ (self.gradient + 0.5 * (self.hessian @ step)) < slack + 2 * self._blur)
+        return self._expected_gain(step) < slack + 2 * self._blur
 
     def _try_step(self) -> None:
         self.iterations += 1

@@ -11,7 +11,6 @@ from mixedcog.engine import moves
 from mixedcog.engine.climb import Maximum, approach, climb, fit_single, rough_value
 from mixedcog.engine.layout import Layout, Point
 from mixedcog.engine.likelihood import Likelihood
-from mixedcog.engine.mixture import mix
 from mixedcog.engine.panel import Panel
 
 # Larger data is searched on a weighted sample. Its maxima then race on a larger one.
@@ -174,7 +173,7 @@ class Search:
         self._is_sampled = panel.n_subjects > _SEARCHED_SUBJECTS
         self._beams = _Beams(self._full.fork(), self._limit)
         if self._is_sampled:
-            loglik = mix(single.point, panel, likelihood.by_component(single.point)).loglik
+            loglik = likelihood.mixed(single.point).loglik
             searched = Likelihood(observation, _sample(panel, loglik, _SEARCHED_SUBJECTS))
             self._beams = _Beams(searched, self._limit, _KEPT_FROM_SAMPLE)
             self._raced = Likelihood(observation, _sample(panel, loglik, _RACED_SUBJECTS))

@@ -19,7 +19,6 @@ from mixedcog._typing import FloatArray
 from mixedcog.engine.climb import Maximum, fit_single
 from mixedcog.engine.layout import Point
 from mixedcog.engine.likelihood import Likelihood, choose_integrator
-from mixedcog.engine.mixture import mix
 from mixedcog.engine.panel import Panel
 from mixedcog.engine.search import Search, polish
 from mixedcog.engine.threads import numerical_work
@@ -150,10 +149,6 @@ class MixedModel(GenericLikelihoodModel):
         other.panel = self.panel
         return other
 
-    def without_data(self) -> Self:
-        """The same model, holding nothing about any subject."""
-        return type(self)(self.structure)
-
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.structure, self._rows)
 
@@ -255,8 +250,7 @@ class MixedModel(GenericLikelihoodModel):
         if (point := self._point(params)) is None:
             return np.full(self.panel.n_subjects, -np.inf)
         with numerical_work():
-            by_component = self.likelihood().settled(point).by_component(point)
-            return mix(point, self.panel, by_component).loglik * self.panel.weights
+            return self.likelihood().settled(point).mixed(point).loglik * self.panel.weights
 
     def _reported_jet(self, point: Point) -> tuple[Jet, FloatArray]:
         """The reported parameters, and the Jacobian of the free working ones in them."""

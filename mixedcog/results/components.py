@@ -10,7 +10,6 @@ from scipy.special import xlogy
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.engine.likelihood import Posterior
-from mixedcog.engine.mixture import mix
 from mixedcog.engine.threads import numerical_work
 from mixedcog.numerics.jet import Jet
 from mixedcog.results.subjects import Subjects
@@ -106,7 +105,7 @@ class Components(Subjects):
         self._require_components("posterior over components")
         (rows, likelihood), point = self.conditioned(history), self.point
         with numerical_work():
-            posterior = mix(point, likelihood.panel, likelihood.by_component(point)).posterior
+            posterior = likelihood.mixed(point).posterior
         return pd.DataFrame(posterior.T, index=rows.ids, columns=self._labels)
 
     @property

@@ -12,7 +12,6 @@ from mixedcog._typing import BoolArray, FloatArray
 from mixedcog.engine.climb import Maximum
 from mixedcog.engine.layout import Point
 from mixedcog.engine.likelihood import Likelihood
-from mixedcog.engine.mixture import mix
 from mixedcog.engine.panel import Panel
 from mixedcog.numerics.jet import Jet
 from mixedcog.results.findings import Finding, examine
@@ -127,7 +126,7 @@ def estimate(
 
     posterior = np.ones((1, panel.n_subjects))
     if len(point.means) > 1:
-        posterior = mix(point, panel, likelihood.by_component(point)).posterior
+        posterior = likelihood.mixed(point).posterior
     counted = np.ones(panel.n_subjects) if design.weights else panel.weights
     sizes = posterior @ counted
     shares, shares_jacobian = _average_shares(point, panel)

@@ -8,7 +8,7 @@ import numpy as np
 
 from mixedcog._typing import BoolArray, FloatArray
 from mixedcog.engine.climb import Maximum
-from mixedcog.engine.likelihood import SHARP
+from mixedcog.engine.likelihood import error_is_negligible
 from mixedcog.engine.newton import trust_step
 from mixedcog.formula.errors import count
 from mixedcog.numerics.jet import Jet
@@ -201,7 +201,8 @@ class _Examination:
         return marks
 
     def vanishing_error(self) -> None:
-        if self.structure.link and self.is_sharp and (self.open & self.section("covariance")).any():
+        link, runs_away = self.structure.link, (self.open & self.section("covariance")).any()
+        if link and runs_away and error_is_negligible(link, self.model.panel, self.point):
             self.report(
                 "boundary",
                 "At the boundary: the random effects explain the scores with no error, so these "
@@ -210,10 +211,6 @@ class _Examination:
                 "changes between visits.",
                 self.open.copy(),
             )
-
-    @property
-    def is_sharp(self) -> bool:
-        return bool(np.linalg.norm(self.point.factor) > SHARP * self._error_sd())
 
     def remainder(self) -> None:
         separated = self.open & (self.section("fixed") | self.section("membership"))

@@ -9,7 +9,6 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from mixedcog._typing import FloatArray, IntArray
-from mixedcog.engine.mixture import mix
 from mixedcog.engine.threads import numerical_work
 from mixedcog.formula import Design
 from mixedcog.models.base import MixedModel
@@ -42,7 +41,7 @@ class Replicate(NamedTuple):
 
 def _posterior(results: ResultsBase) -> FloatArray:
     point = results.point
-    return mix(point, results.model.panel, results.likelihood().by_component(point)).posterior
+    return results.likelihood().mixed(point).posterior
 
 
 def _cuts_around(model: MixedModel, levels: FloatArray) -> IntArray:
