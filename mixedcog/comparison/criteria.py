@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mixedcog.comparison.checks import check_comparable
+from mixedcog.observation.grid import Grid
 from mixedcog.plotting.named import named
 from mixedcog.results.results import MixedResults
 
@@ -42,7 +43,7 @@ def compare(
 ) -> pd.DataFrame:
     """Compare fits of the same scores, whatever their links, families and random effects.
 
-    A density cannot be compared with a probability. So when the scores are whole numbers,
+    A density cannot be compared with a probability. So when the scores go in equal steps,
     every fit is judged by its discrete likelihood, and the figures for a continuous model
     differ from its own ``llf`` and ``aic``.
 
@@ -77,7 +78,9 @@ def criteria(fits: Mapping[Any, MixedResults], cuts: str = "score") -> pd.DataFr
     discrete = any(x.discrete for x in observations) or all(
         x.levels is not None for x in observations
     )
-    if not discrete:
+    if discrete:
+        _check_strays(fits)
+    else:
         _check_censoring(fits)
     llf = np.array([fit.discrete_loglike(cuts) if discrete else fit.llf for fit in fits.values()])
     n_params = np.array([fit.df_modelwc for fit in fits.values()])
@@ -97,6 +100,22 @@ def criteria(fits: Mapping[Any, MixedResults], cuts: str = "score") -> pd.DataFr
     return table
 
 
+def _check_strays(fits: Mapping[Any, MixedResults]) -> None:
+    """Raise if one fit tells apart scores that another counts as one."""
+    exact = [name for name, fit in fits.items() if fit.structure.observation.discrete]
+    for name, fit in fits.items():
+        observation, y = fit.structure.observation, fit.model.panel.scores.y
+        if not exact or observation.discrete or observation.levels is None:
+            continue
+        strays = y[~Grid(observation.levels[0], observation.step).holds(y)]
+        if strays.size:
+            raise ValueError(
+                f"The scores go in steps of {observation.step:.6g} but for {strays.size:,}, such "
+                f"as {strays[0]:.10g}. {name!r} counts each as the nearest step and {exact[0]!r} "
+                "does not, so the likelihoods have no common scale. Round those scores, and refit."
+            )
+
+
 def _check_censoring(fits: Mapping[Any, MixedResults]) -> None:
     """Raise if one fit gives a probability to scores to which another gives a density."""
     censored = {}
@@ -104,11 +123,11 @@ def _check_censoring(fits: Mapping[Any, MixedResults]) -> None:
         observation, y = fit.structure.observation, fit.model.panel.scores.y
         # With no link to bend it, a continuous score stays in range only by censoring.
         censors = observation.bounded and not observation.is_link
-        censored[name] = int(np.isin(y, observation.score_range or ()).sum()) if censors else 0
+        censored[name] = int(np.sum(observation.at_ends(y))) if censors else 0
     if len(set(censored.values())) > 1:
         name = max(censored, key=lambda name: censored[name])
         raise ValueError(
             f"{name!r} censors {censored[name]:,} score(s) to which another fit gives a density, "
-            "and the scores are not whole numbers, so the likelihoods have no common scale. "
-            "Rescale or round the scores to whole numbers, and refit."
+            "and the scores are not in equal steps, so the likelihoods have no common scale. "
+            "Round the scores to at most 2,000 steps, and refit."
         )

@@ -212,9 +212,9 @@ class CurvilinearityCheck(Summarised):
 
 
 def _n_ruled_out(fit: MixedResults) -> int:
-    """How many whole scores between a link's lowest and highest have no probability."""
-    levels = fit.structure.observation.levels
-    return 0 if levels is None else round(np.ptp(levels)) + 1 - len(levels)
+    """How many scores between a link's lowest and highest have no probability."""
+    levels, step = fit.structure.observation.levels, fit.structure.observation.step
+    return 0 if levels is None else round(np.ptp(levels) / step) + 1 - len(levels)
 
 
 def _p(pvalue: float) -> str:
@@ -227,8 +227,11 @@ def _curved_links(model: LatentProcessModel) -> tuple[list[str], tuple[str, ...]
     structure = model.structure
     outcome = outcome_of(structure.design, model.rows, structure.observation.score_range)
     n_levels = len(outcome.values)
-    if structure.observation.levels is None or n_levels > MAX_LEVELS:
-        note = f"Thresholds were not fitted: they need at most {MAX_LEVELS} whole-number scores."
+    has_steps = structure.observation.levels is not None
+    if n_levels > MAX_LEVELS or not (
+        has_steps and outcome.grid and outcome.grid.holds(outcome.y).all()
+    ):
+        note = f"Thresholds were not fitted: they need at most {MAX_LEVELS} scores, in equal steps."
         return ["beta"], (note,)
     if n_levels <= _FEW_LEVELS:
         return ["threshold"], (f"The Beta link was not fitted: {n_levels} levels are too few.",)

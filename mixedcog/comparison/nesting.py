@@ -152,7 +152,7 @@ def _scale_limits(a: _Side, b: _Side) -> list[str]:
         return []
     if isinstance(small, ContinuousLink):
         # A straight link is the normal family; a curved one is no family.
-        if _outside(small.to_latent(a.own, grid)[:, None], np.vander(grid, 2)).size:
+        if _outside(small.to_latent(a.own, grid)[:, None], np.vander(grid - grid.mean(), 2)).size:
             raise mismatch
         small = Normal()
     if small.is_link or large.is_link:
@@ -161,8 +161,8 @@ def _scale_limits(a: _Side, b: _Side) -> list[str]:
         return []
 
     extra = [name for name in large.scale_names if name not in small.scale_names]
-    eta = small.working_response(a.scores())[::-1] + 0.3
-    shared = dict.fromkeys(small.scale_names, float(np.log(small.unit * eta.std() + 0.1)))
+    eta = small.working_response(a.scores())[::-1] + 0.3 * small.unit
+    shared = dict.fromkeys(small.scale_names, float(np.log(eta.std() + 0.1 * small.unit)))
     target = _log_density(small, a.scores(), eta, shared)
     if small.discrete != large.discrete or not any(
         np.allclose(

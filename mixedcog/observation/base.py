@@ -9,10 +9,14 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from mixedcog._typing import FloatArray, IntArray
+from mixedcog._typing import BoolArray, FloatArray, IntArray
 from mixedcog.numerics.jet import Curvature, Jet
-from mixedcog.observation.outcome import Outcome
+from mixedcog.observation.grid import Grid
+from mixedcog.observation.outcome import Outcome, end_tolerance
 from mixedcog.observation.scores import Scores
+
+# A continuous score has no step, so takes that of a percentage.
+_STEPS_IF_CONTINUOUS = 100
 
 
 class Predictor(NamedTuple):
@@ -98,8 +102,10 @@ class Observation(ABC):
 
     #: The declared range of the scores.
     score_range: tuple[float, float] | None = None
-    #: The scores that get a probability; None unless they are few or whole numbers.
+    #: The scores that get a probability; None unless they are few or lie on a grid.
     levels: FloatArray | None = None
+    #: The distance between neighbouring scores, and so the unit of any offset from an end.
+    step: float = 1.0
     #: A typical distance on the latent scale.
     unit: float = 1.0
 
@@ -151,9 +157,26 @@ class Observation(ABC):
         # Resampled or simulated scores come to a block that is bound already.
         if outcome.score_range is None and outcome.trials is None and "levels" not in vars(self):
             outcome.check_missing_codes()
-        bound.levels = outcome.whole_levels()
+        grid, (low, high) = self.grid_of(outcome), outcome.span
+        bound.levels = None if grid is None else grid.points(low, high, outcome.values)
+        if "levels" not in vars(self) and (grid or outcome.score_range):
+            bound.step = (high - low) / _STEPS_IF_CONTINUOUS if grid is None else grid.step
         bound.learn(outcome)
         return bound
+
+    def grid_of(self, outcome: Outcome) -> Grid | None:
+        """The grid of the scores that can occur; None if they are continuous."""
+        return outcome.grid
+
+    def at_ends(self, y: FloatArray) -> tuple[BoolArray, BoolArray]:
+        """Which scores are at the floor of the declared range, and which at its ceiling."""
+        assert self.score_range is not None
+        slack = end_tolerance(self.score_range)
+        return y <= self.score_range[0] + slack, y >= self.score_range[1] - slack
+
+    def possible_scores(self) -> FloatArray | None:
+        """Every score in the range: ``levels``, and any that have no probability."""
+        return self.levels
 
     def check(self, outcome: Outcome) -> None:
         """Raise if these scores, for a fit or from a new subject, cannot be modelled."""

@@ -15,7 +15,7 @@ from mixedcog.observation.scores import Scores
 class Beta(ContinuousLink):
     """``(h(y) - a) / b = eta + e``, where h is a Beta CDF with two free shapes.
 
-    The CDF is taken at ``x = (y - lo + 0.5) / (hi - lo + 1)``.
+    The CDF is taken at ``x = (y - lo + step / 2) / (hi - lo + step)``.
     """
 
     # H is computed as the integral of its slope from a central score. That has exact
@@ -28,7 +28,7 @@ class Beta(ContinuousLink):
 
     def _fraction(self, y: FloatArray) -> FloatArray:
         low, high = self.span
-        return (y - low + 0.5) / (high - low + 1)
+        return (y - low + self.step / 2) / (high - low + self.step)
 
     def learn(self, outcome: Outcome) -> None:
         super().learn(outcome)
@@ -124,7 +124,7 @@ class Beta(ContinuousLink):
         rises = (self._features(nodes.ravel()) @ linear).exp() * weights.ravel()
         climbed = Jet.concatenate([own.constant(0.0), rises]).cumsum()
         at_scores, at_anchor = (nodes.shape[1] * edges.searchsorted(p) for p in (t, [anchor]))
-        log_stretch = -np.log(x * (1 - x) * (self.span[1] - self.span[0] + 1))
+        log_stretch = -np.log(x * (1 - x) * (self.span[1] - self.span[0] + self.step))
         return (
             climbed[at_scores] + (own[0] - climbed[at_anchor]),
             self._features(t) @ linear + log_stretch,

@@ -9,7 +9,8 @@ from scipy.special import gammaln
 from mixedcog._typing import FloatArray
 from mixedcog.observation.base import Density, Derivatives, Observation, Predictor, Start
 from mixedcog.observation.errors import normal_average
-from mixedcog.observation.outcome import MAX_WHOLE_LEVELS, Outcome
+from mixedcog.observation.grid import MAX_SCORES, Grid
+from mixedcog.observation.outcome import Outcome
 from mixedcog.observation.probability import PROBABILITY_LINKS, LogChances
 from mixedcog.observation.scores import Scores
 
@@ -55,6 +56,9 @@ class Binomial(Observation):
             outcome = replace(outcome, score_range=(0.0, 1.0))
         return super().bind(outcome)
 
+    def grid_of(self, outcome: Outcome) -> Grid:
+        return Grid(0.0, 1.0)
+
     def check(self, outcome: Outcome) -> None:
         if outcome.labels is not None and len(outcome.labels) > 2:
             outcome.require_numbers(self.label)
@@ -82,7 +86,7 @@ class Binomial(Observation):
     def learn(self, outcome: Outcome) -> None:
         if outcome.trials is not None:
             most = outcome.trials.max()
-            self.levels = np.arange(most + 1) if most < MAX_WHOLE_LEVELS else None
+            self.levels = np.arange(most + 1) if most < MAX_SCORES else None
 
     @property
     def _lowest(self) -> float:

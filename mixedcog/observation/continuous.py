@@ -67,7 +67,7 @@ class Continuous(Observation):
         """The edges of the interval of H that each of ``levels`` stands for."""
         assert self.levels is not None
         if rule == "score":
-            inner = self.to_latent(own, self.levels[:-1] + 0.5)
+            inner = self.to_latent(own, (self.levels[:-1] + self.levels[1:]) / 2)
         else:
             latent = self.to_latent(own, self.levels)
             inner = (latent[:-1] + latent[1:]) / 2
@@ -79,7 +79,9 @@ class Continuous(Observation):
         """The ``cuts`` below and above each row's score."""
         assert self.levels is not None
         cuts = self.cuts(own, rule)
-        position = np.searchsorted((self.levels[:-1] + self.levels[1:]) / 2, scores.y)
+        # A stray score counts as the nearest, and as the lower of two that are equally near.
+        middles = (self.levels[:-1] + self.levels[1:]) / 2
+        position = np.searchsorted(middles + 1e-3 * np.diff(self.levels), scores.y)
         return cuts[position], cuts[position + 1]
 
     def mean(
@@ -97,7 +99,7 @@ class Continuous(Observation):
 
     @property
     def rounds(self) -> bool:
-        """Whether draws are rounded to whole scores."""
+        """Whether draws are rounded to ``levels``."""
         return self.bounded and self.levels is not None
 
     def cdf(
@@ -108,8 +110,8 @@ class Continuous(Observation):
         else:
             lower = upper = self.to_latent(own, scores.y)
             if self.bounded and self.score_range:
-                lower = np.where(scores.y <= self.score_range[0], -OPEN_END, lower)
-                upper = np.where(scores.y >= self.score_range[1], OPEN_END, upper)
+                floor, ceiling = self.at_ends(scores.y)
+                lower, upper = np.where(floor, -OPEN_END, lower), np.where(ceiling, OPEN_END, upper)
         error, sigma = self.error(own, scores), self.sigma(own, scores)
         return error.cdf((lower - eta) / sigma), error.cdf((upper - eta) / sigma)
 
@@ -154,7 +156,7 @@ def scale_derivatives(
 
 
 class Rounded(Continuous):
-    """A continuous model's whole scores as intervals: the discrete likelihood.
+    """A continuous model's ``levels`` as intervals: the discrete likelihood.
 
     It gives derivatives in the latent level only, so it can be integrated but not fitted.
     """

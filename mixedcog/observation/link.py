@@ -65,7 +65,7 @@ class ContinuousLink(Link, GaussianError):
         """H and log H' at sorted, distinct scores."""
 
     def learn(self, outcome: Outcome) -> None:
-        self.span = self.score_range or (float(outcome.values[0]), float(outcome.values[-1]))
+        self.span = outcome.span
 
     def predictors(self, coefficients: FloatArray, scores: Scores) -> list[Predictor]:
         values, codes = scores.distinct

@@ -5,13 +5,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from mixedcog._typing import FloatArray
+from mixedcog._typing import BoolArray, FloatArray, IntArray
 from mixedcog.formula.codes import MISSING_CODES, stray_code
 from mixedcog.formula.errors import count
+from mixedcog.observation.grid import Grid, find_grid
 from mixedcog.observation.scores import distinct_values
 
-MAX_WHOLE_LEVELS = 2001
 # Beyond this size, or its inverse, squares and their sums leave floating point.
 MAX_SIZE = 1e100
 
@@ -31,6 +32,12 @@ def checked_range(score_range: Any) -> tuple[float, float] | None:
             f"(0, 30); got {score_range!r}."
         )
     return low, high
+
+
+def end_tolerance(score_range: tuple[float, float]) -> float:
+    """How far from an end of the range single precision can put a score that is at it."""
+    low, high = score_range
+    return min(2e-7 * max(abs(low), abs(high)), 1e-5 * (high - low))
 
 
 def check_size(name: str, size: float) -> None:
@@ -60,6 +67,8 @@ class Outcome:
         The declared range.
     repeats : ndarray, optional
         How many rows each stands for.
+    source : (Index, ndarray), optional
+        The index of the user's table, and each row's position in it.
     """
 
     name: str
@@ -68,6 +77,7 @@ class Outcome:
     labels: tuple[Any, ...] | None = None
     score_range: tuple[float, float] | None = None
     repeats: FloatArray | None = None
+    source: "tuple[pd.Index[Any], IntArray] | None" = None
 
     @cached_property
     def table(self) -> tuple[FloatArray, FloatArray]:
@@ -85,12 +95,27 @@ class Outcome:
         """Whether every score is a whole number."""
         return bool((self.values == np.rint(self.values)).all())
 
-    def whole_levels(self) -> FloatArray | None:
-        """Every whole score in the declared range, or else in the observed one."""
-        low, high = self.score_range or (self.values[0], self.values[-1])
-        if not self.is_whole or high - low >= MAX_WHOLE_LEVELS:
-            return None
-        return np.arange(np.ceil(low), np.floor(high) + 1)
+    @cached_property
+    def grid(self) -> Grid | None:
+        """The grid of the scores, or of all but a few; None if they are continuous."""
+        if self.labels is not None or self.trials is not None:
+            return Grid(0.0, 1.0)
+        return find_grid(*self.table, self.score_range)
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The declared range, or else the observed one."""
+        if self.score_range is None or self.labels is not None:
+            return float(self.values[0]), float(self.values[-1])
+        return self.score_range
+
+    def first_row(self, among: BoolArray) -> str:
+        """Where the first of some rows is in the user's table, as words to add to a message."""
+        if self.source is None:
+            return ""
+        index, positions = self.source
+        first = positions[among].min()
+        return f" (first in row {index[first : first + 1].tolist()[0]!r})"
 
     def require_range(self, model: str) -> None:
         """Raise unless the range was declared."""
@@ -128,6 +153,20 @@ class Outcome:
                 "correct or round those scores, or choose a continuous link or family."
             )
 
+    def require_grid(self, model: str, grid: Grid | None) -> None:
+        """Raise on scores that are neither whole numbers nor all on a grid."""
+        if self.is_whole:
+            return
+        if grid is None or (grid.step == 1 and grid.origin.is_integer()):
+            self.require_whole(model)
+        elif (is_off := ~grid.holds(self.y)).any():
+            raise ValueError(
+                f"The {model} needs scores in equal steps, but {self.name!r} has "
+                f"{count(int(is_off.sum()), 'value')} between its steps of {grid.step:.6g}, such "
+                f"as {self.y[is_off][0]:.10g}. Correct or round those scores, or choose a "
+                "continuous link or family."
+            )
+
     def check_varies(self) -> None:
         """Raise if every score is the same, or they are too large or small to compute with."""
         shares = self.y if self.trials is None else self.y / np.maximum(self.trials, 1)
@@ -144,9 +183,10 @@ class Outcome:
         if self.score_range is None or self.labels is not None:
             return
         low, high = self.score_range
-        outside = self.values[(self.values < low) | (self.values > high)]
-        if outside.size:
-            n_outside = int(((self.y < low) | (self.y > high)).sum())
+        slack = end_tolerance(self.score_range)
+        if self.values[0] < low - slack or self.values[-1] > high + slack:
+            is_outside = (self.y < low - slack) | (self.y > high + slack)
+            outside, n_outside = np.unique(self.y[is_outside]), int(is_outside.sum())
             shown = ", ".join(f"{value:.10g}" for value in outside[:5])
             cause = (
                 "That is likely a missing-value code: recode it as NaN"
@@ -156,7 +196,8 @@ class Outcome:
             raise ValueError(
                 f"{self.name!r} has {count(n_outside, 'value')} outside its range "
                 f"{low:g}-{high:g}: "
-                f"{shown}{', ...' if outside.size > 5 else ''}. {cause}, or correct score_range."
+                f"{shown}{', ...' if outside.size > 5 else ''}{self.first_row(is_outside)}. "
+                f"{cause}, or correct score_range."
             )
 
     def check_missing_codes(self, fitted: FloatArray | None = None) -> None:

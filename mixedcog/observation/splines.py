@@ -11,7 +11,7 @@ from mixedcog.numerics.jet import Jet
 from mixedcog.observation.base import Start
 from mixedcog.observation.errors import NORMAL
 from mixedcog.observation.link import AT_ZERO, ContinuousLink
-from mixedcog.observation.outcome import Outcome
+from mixedcog.observation.outcome import Outcome, end_tolerance
 from mixedcog.observation.scores import Scores
 
 MAX_KNOTS = 50
@@ -90,7 +90,10 @@ class Splines(ContinuousLink):
                 f"The spline knots {inner.tolist()} must lie within the range of "
                 f"{outcome.name!r}, {low:g} to {high:g}."
             )
-        self.knots = np.unique(np.r_[low, inner, high])
+        # Knots that differ by rounding error alone are tied too.
+        inner, slack = np.sort(inner), end_tolerance(self.span)
+        is_apart = (np.diff(inner, prepend=low) > slack) & (inner < high - slack)
+        self.knots = np.r_[low, inner[is_apart], high]
         self.placement = "listed"  # A refit to resampled subjects keeps these knots.
         self.anchor = float(np.average(values, weights=counts))
         # Start near the transformation that makes the pooled scores normal.

@@ -7,6 +7,7 @@ from mixedcog.numerics.jet import Jet, inverse_softplus
 from mixedcog.numerics.tabulated import tabulated
 from mixedcog.observation.base import Density, Predictor, Start
 from mixedcog.observation.errors import LOGISTIC, NORMAL, OPEN_END, Error
+from mixedcog.observation.grid import Grid
 from mixedcog.observation.link import Link
 from mixedcog.observation.outcome import Outcome
 from mixedcog.observation.scores import Scores
@@ -16,11 +17,17 @@ _ERRORS: dict[str, Error] = {"probit": NORMAL, "logit": LOGISTIC}
 _ERROR_SD = {"probit": 1.0, "logit": 1.7}
 
 
-def _runs(values: FloatArray) -> str:
-    """Whole numbers as ranges, such as ``1-16, 18``."""
-    runs = np.split(values, np.flatnonzero(np.diff(values) != 1) + 1)
+def _names(scores: FloatArray, step: float) -> list[str]:
+    """Scores as text: exact if they are short, and else to about a thousandth of a step."""
+    decimals = max(3 - int(np.floor(np.log10(step))), 0)
+    return [np.format_float_positional(round(x, decimals) + 0.0, trim="-") for x in scores.tolist()]
+
+
+def _runs(scores: FloatArray, step: float) -> str:
+    """Scores as ranges, such as ``1-16, 18``."""
+    runs = np.split(scores, np.flatnonzero(np.diff(scores) > 1.5 * step) + 1)
     return ", ".join(
-        f"{run[0]:g}-{run[-1]:g}" if len(run) > 2 else ", ".join(f"{value:g}" for value in run)
+        "-".join(_names(run[[0, -1]], step)) if len(run) > 2 else ", ".join(_names(run, step))
         for run in runs
     )
 
@@ -66,15 +73,29 @@ class Threshold(Link):
                 f'distinct scores, and the limit is {MAX_LEVELS}. Use link="beta" or '
                 'link="splines".'
             )
-        outcome.require_whole(self.label)
+        outcome.require_grid(self.label, self.grid_of(outcome))
+
+    def grid_of(self, outcome: Outcome) -> Grid | None:
+        return (
+            Grid(float(self.levels[0]), self.step) if "frequencies" in vars(self) else outcome.grid
+        )
+
+    def possible_scores(self) -> FloatArray:
+        low, high = self.score_range or self.levels[[0, -1]]
+        ends = min(low, self.levels[0]), max(high, self.levels[-1])
+        points = Grid(float(self.levels[0]), self.step).points(*ends, self.levels)
+        return self.levels if points is None else np.union1d(points, self.levels)
 
     def learn(self, outcome: Outcome) -> None:
-        labels, possible = outcome.labels, self.levels
-        self.levels, self.frequencies = outcome.table
+        labels, (values, counts) = outcome.labels, outcome.table
+        if self.grid_of(outcome) is None:
+            self.step = 1.0  # Whole numbers, however far apart.
+        # Scores that differ by rounding error alone are one level.
+        firsts = np.flatnonzero(np.diff(values, prepend=-np.inf) > 1e-3 * self.step)
+        self.levels, self.frequencies = values[firsts], np.add.reduceat(counts, firsts)
         if labels is None:
-            self.level_names = [f"{level:.0f}" for level in self.levels]
-            empty = np.setdiff1d([] if possible is None else possible, self.levels)
-            self.empty = _runs(empty) if empty.size else ""
+            self.level_names = _names(self.levels, self.step)
+            self.empty = _runs(np.setdiff1d(self.possible_scores(), self.levels), self.step)
         else:
             self.level_names = [str(labels[int(level)]) for level in self.levels]
             self.empty = ", ".join(str(x) for x in labels if str(x) not in self.level_names)
@@ -85,12 +106,13 @@ class Threshold(Link):
         return [f"Empty levels, which never occur and so have no cut: {self.empty}."]
 
     def cautions(self, outcome: Outcome) -> list[str]:
-        unseen = np.setdiff1d(outcome.values, self.levels)
+        distance = np.abs(outcome.values[:, None] - self.levels).min(axis=1)
+        unseen = outcome.values[distance > 0.1 * self.step]
         if not unseen.size:
             return []
         return [
-            f"{outcome.name!r} has level(s) unseen in the fit: {_runs(unseen)}. Each is treated "
-            "as the nearest score that was seen, or as either of two that are equally near."
+            f"{outcome.name!r} has level(s) unseen in the fit: {_runs(unseen, self.step)}. Each is "
+            "treated as the nearest score that was seen, or as either of two that are equally near."
         ]
 
     @property
@@ -120,7 +142,11 @@ class Threshold(Link):
         def compute() -> tuple[IntArray, IntArray]:
             values, codes = scores.distinct
             middles = (self.levels[:-1] + self.levels[1:]) / 2
-            first, last = middles.searchsorted(values), middles.searchsorted(values, "right")
+            slack = 0.05 * np.minimum(np.diff(self.levels), self.step)
+            first, last = (
+                (middles + slack).searchsorted(values),
+                (middles - slack).searchsorted(values),
+            )
             return first[codes], last[codes]
 
         return scores.remember("positions", compute)

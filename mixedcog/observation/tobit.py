@@ -22,8 +22,7 @@ class Tobit(Continuous):
         return "points of the uncensored score"
 
     def density(self, eta: FloatArray, predictors: list[Predictor], scores: Scores) -> Density:
-        low, high = self.score_range
-        side = scores.remember("side", lambda: 1.0 * (scores.y <= low) - (scores.y >= high))
+        side = scores.remember("side", lambda: np.subtract(*self.at_ends(scores.y), dtype=float))
         censored = scores.remember("censored", lambda: np.flatnonzero(side))
         log_sigma = predictors[0].value
         precision = np.exp(-log_sigma)

@@ -99,39 +99,39 @@ class Linear(KnownShape):
 
 
 class Sqrt(KnownShape):
-    """``h(y) = sqrt(hi + 1) - sqrt(hi + 1 - y)``, for a score with a ceiling at ``hi``."""
+    """``h(y) = sqrt(hi + step) - sqrt(hi + step - y)``, for a score with a ceiling at ``hi``."""
 
     name = "sqrt"
     needs_range = True
 
     @property
     def _origin(self) -> float:
-        return float(np.sqrt(max(self.span[1] + 1, 0.0)))
+        return float(np.sqrt(max(self.span[1] + self.step, 0.0)))
 
     def shape(self, y: FloatArray) -> FloatArray:
-        return self._origin - np.sqrt(self.span[1] + 1 - y)
+        return self._origin - np.sqrt(self.span[1] + self.step - y)
 
     def slope(self, y: FloatArray) -> FloatArray:
-        return 0.5 / np.sqrt(self.span[1] + 1 - y)
+        return 0.5 / np.sqrt(self.span[1] + self.step - y)
 
     def unshape(self, h: FloatArray) -> FloatArray:
-        return self.span[1] + 1 - (self._origin - h) ** 2
+        return self.span[1] + self.step - (self._origin - h) ** 2
 
 
 class Log(KnownShape):
-    """``h(y) = -log(hi + 1 - y)``, for a score with a ceiling at ``hi``."""
+    """``h(y) = -log(hi + step - y)``, for a score with a ceiling at ``hi``."""
 
     name = "log"
     needs_range = True
 
     def shape(self, y: FloatArray) -> FloatArray:
-        return -np.log(self.span[1] + 1 - y)
+        return -np.log(self.span[1] + self.step - y)
 
     def slope(self, y: FloatArray) -> FloatArray:
-        return 1 / (self.span[1] + 1 - y)
+        return 1 / (self.span[1] + self.step - y)
 
     def unshape(self, h: FloatArray) -> FloatArray:
-        return self.span[1] + 1 - np.exp(-h)
+        return self.span[1] + self.step - np.exp(-h)
 
 
 class Transform(KnownShape):

@@ -84,6 +84,11 @@ def _draw(ax: Axes, curve: _Curve, index: int) -> Artist:
     return ax.plot(edges, np.r_[curve.steps, curve.steps[-1]], drawstyle="steps-post", **look)[0]
 
 
+def _has_whole_scores(fit: ResultsBase) -> bool:
+    link = fit.structure.link
+    return link is not None and link.levels is not None and not (link.levels % 1).any()
+
+
 def _label(ax: Axes, fits: Sequence[ResultsBase], latent: str, title: str | None = None) -> None:
     design = fits[0].structure.design
     names = dict.fromkeys(map(score_name, fits))
@@ -91,7 +96,7 @@ def _label(ax: Axes, fits: Sequence[ResultsBase], latent: str, title: str | None
     if design.response_levels and len(names) == 1:
         labels = design.response_levels
         ax.set_yticks(range(len(labels)), [style.literal(label) for label in labels])
-    elif all(fit.structure.link and fit.structure.link.levels is not None for fit in fits):
+    elif all(map(_has_whole_scores, fits)):
         style.whole_number_ticks(ax, "y")
 
 

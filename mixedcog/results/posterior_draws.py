@@ -24,14 +24,14 @@ _NARROW = 1e-4
 
 
 class Clipped(Rounded):
-    """Fractional scores of a bounded model, where a score at an end stands for all beyond it."""
+    """Continuous scores of a bounded model, where a score at an end stands for all beyond it."""
 
     def predictors(self, coefficients: FloatArray, scores: Scores) -> list[Predictor]:
         model, own = self._model, self._own
-        assert model.score_range is not None
+        floor, ceiling = model.at_ends(scores.y)
         latent, sigma = model.to_latent(own, scores.y), model.sigma(own, scores)
-        lower = np.where(scores.y <= model.score_range[0], -OPEN_END, latent - _NARROW * sigma)
-        upper = np.where(scores.y >= model.score_range[1], OPEN_END, latent + _NARROW * sigma)
+        lower = np.where(floor, -OPEN_END, latent - _NARROW * sigma)
+        upper = np.where(ceiling, OPEN_END, latent + _NARROW * sigma)
         return [fixed(lower), fixed(upper), fixed(sigma)]
 
 

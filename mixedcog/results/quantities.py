@@ -11,7 +11,7 @@ import pandas as pd
 
 from mixedcog._typing import FloatArray
 from mixedcog.numerics.jet import Jet
-from mixedcog.observation.outcome import MAX_WHOLE_LEVELS
+from mixedcog.observation.grid import MAX_SCORES
 from mixedcog.observation.scores import Scores
 
 if TYPE_CHECKING:
@@ -145,17 +145,24 @@ class Probabilities(Quantity):
 
     def __init__(self, results: ResultsBase) -> None:
         super().__init__(results)
-        if self.observation.levels is None:
-            raise ValueError(
-                f'which="prob" needs whole-number scores that span at most {MAX_WHOLE_LEVELS:,} '
-                f'points, which {self.response!r} is not. Use which="mean", or simulate().'
-            )
-        self._label(self.observation.levels)
+        self._label()
 
-    def _label(self, levels: FloatArray) -> None:
-        labels, scores = self.results.structure.design.response_levels, levels.astype(np.int64)
-        names = scores if labels is None else [labels[score] for score in scores]
-        self.columns = pd.Index(names, name=self.response)
+    def _label(self) -> None:
+        """Give every score in the range a column, and find those of the block's ``levels``."""
+        levels, scores = self.observation.levels, self.observation.possible_scores()
+        if levels is None or scores is None:
+            raise ValueError(
+                f'which="prob" needs whole-number scores, or others in equal steps, with at most '
+                f"{MAX_SCORES:,} in their range, which {self.response!r} does not have. Use "
+                'which="mean", or simulate().'
+            )
+        labels = self.results.structure.design.response_levels
+        if labels is not None:
+            scores = np.arange(float(len(labels)))
+        is_whole = (scores == np.rint(scores)).all() and np.abs(scores).max() < 2**53
+        names = scores.astype(np.int64) if is_whole else scores
+        self.columns = pd.Index(names if labels is None else list(labels), name=self.response)
+        self._places = scores.searchsorted(levels)
 
     @property
     def name(self) -> str:
@@ -164,19 +171,24 @@ class Probabilities(Quantity):
     def __call__(
         self, own: FloatArray, scores: Scores, centre: FloatArray, spread: Spread
     ) -> FloatArray:
-        return np.maximum(self.observation.probabilities(own, scores, centre, spread), 0.0)
+        chances = np.maximum(self.observation.probabilities(own, scores, centre, spread), 0.0)
+        if len(chances) == self.width:
+            return chances
+        every = np.zeros((self.width, *chances.shape[1:]))
+        every[self._places] = chances
+        return every
 
     def allow_for(self, trials: FloatArray) -> None:
         most = trials.max(initial=0)
-        if most >= MAX_WHOLE_LEVELS:
+        if most >= MAX_SCORES:
             raise ValueError(
-                f'which="prob" gives a column a score, for at most {MAX_WHOLE_LEVELS:,} scores; '
+                f'which="prob" gives a column a score, for at most {MAX_SCORES:,} scores; '
                 f'{self.response} has a row with {most:g} items. Use which="mean".'
             )
         if most >= self.width:
             self.observation = copy.copy(self.observation)
             self.observation.levels = np.arange(most + 1)
-            self._label(self.observation.levels)
+            self._label()
 
     def limits(self, trials: FloatArray | None) -> tuple[float, Spread]:
         return 0.0, 1.0

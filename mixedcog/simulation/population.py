@@ -22,7 +22,8 @@ from mixedcog.models.base import MixedModel
 from mixedcog.models.draws import draw_scores
 from mixedcog.models.gamlss import MixedGAMLSS
 from mixedcog.models.latent_process import LatentProcessModel
-from mixedcog.observation.outcome import MAX_WHOLE_LEVELS, checked_range
+from mixedcog.observation.grid import MAX_SCORES, Grid
+from mixedcog.observation.outcome import checked_range
 from mixedcog.parallel import Seed, check_count, generator
 from mixedcog.results.base import ResultsBase
 from mixedcog.simulation.cohorts import Cohort, VisitTable
@@ -142,6 +143,7 @@ class Population:
         cohort: Cohort,
         *,
         cuts: Sequence[float] | FloatArray | None = None,
+        step: float | None = None,
         **options: Any,
     ) -> Self:
         """State the truth.
@@ -158,6 +160,9 @@ class Population:
         cuts : sequence of float, optional
             The threshold link's cuts, in place of naming each. The scores then run from 0,
             unless ``score_range`` says otherwise.
+        step : float, optional
+            The distance between neighbouring scores, such as 5 for the Barthel index. By
+            default 1 if ``score_range`` holds whole numbers; otherwise the score is continuous.
         **options
             As for `LatentProcessModel.from_formula` or, if there is a ``family``,
             `MixedGAMLSS.from_formula`: ``link``, ``score_range``, ``mixing`` and so on. A
@@ -176,11 +181,13 @@ class Population:
         parsed = parse(formula)
         template = _visits(cohort, _TEMPLATE_SUBJECTS, 0, parsed.group or options.get("groups"))
         if cuts is not None:
-            options.setdefault("score_range", (0, len(cuts)))
+            options.setdefault("score_range", (0, len(cuts) * (step or 1)))
         score, *failures = _score_columns(formula)
         if not failures:
             span = checked_range(options.get("score_range"))
-            scores = _scores_of_cuts(dict(params)) or list(_every_score(*span or (0, 1)))
+            scores = _scores_of_cuts(dict(params)) or list(
+                _every_score(*span or (0, step or 1), step)
+            )
             template[score] = np.resize(scores, len(template))
         options["eval_env"] = options.get("eval_env", 0) + 1
         model = model_class(options).from_formula(formula, template, **options)
@@ -235,16 +242,27 @@ def _warn_of_other_units(design: Design, visits: pd.DataFrame) -> None:
             )
 
 
-def _every_score(low: float, high: float) -> FloatArray:
+def _every_score(low: float, high: float, step: float | None) -> FloatArray:
     """Stand-in scores, from which a link or family learns what the scores can be."""
-    if float(low).is_integer() and float(high).is_integer() and high - low < MAX_WHOLE_LEVELS:
-        return np.arange(low, high + 1, dtype=float)
-    return np.linspace(low, high, 101)
+    if step is None:
+        if low % 1 or high % 1 or high - low >= MAX_SCORES:
+            # On no grid, but with the quantiles of an even spread.
+            jitter = generator(0).uniform(-0.5, 0.5, 999)
+            return np.r_[low, low + (high - low) * (np.arange(1, 1000) + jitter) / 1000, high]
+        step = 1.0
+    grid, ends = Grid(low, step), np.array([low, high], dtype=float)
+    is_valid = 0 < step <= high - low and grid.holds(ends, 1e-3).all()
+    if not is_valid or (scores := grid.points(low, high, ends)) is None:
+        raise ValueError(
+            f"step must divide the range {low:g} to {high:g} into 1 to {MAX_SCORES - 1:,} equal "
+            f"steps; got {step!r}."
+        )
+    return scores
 
 
 def _scores_of_cuts(names: Iterable[str]) -> list[float]:
     """The scores that named cuts separate, as in a fit in which some scores never occurred."""
-    pairs = (re.fullmatch(r"cut\((-?\d+)\|(-?\d+)\)", str(name)) for name in names)
+    pairs = (re.fullmatch(r"cut\((-?\d+\.?\d*)\|(-?\d+\.?\d*)\)", str(name)) for name in names)
     return sorted({float(score) for pair in pairs if pair for score in pair.groups()})
 
 

@@ -149,7 +149,7 @@ def test_missing_codes_under_cbind(d):
 def test_fractional_scores(d):
     assert_refused(models(DISCRETE), ["1 non-integer", "27.5"], with_cell(d, "MMSE", 27.5))
     count = d.MMSE.between(1, 29).sum()
-    assert_refused(models(DISCRETE), [f"{count} non-integer"], d.assign(MMSE=d.MMSE / 30))
+    assert_refused(models(COUNTS), [f"{count} non-integer"], d.assign(MMSE=d.MMSE / 30))
 
 
 def test_the_range_is_never_guessed(d):
