@@ -67,6 +67,56 @@ def test_no_alarm_when_most_possible_scores_are_unseen():
     assert "happen not to occur" in " ".join(repr(check).split())
 
 
+def skewed_scores(seed, bend=0.0):
+    """A score, linear unless bent, of 500 subjects whose levels are a reversed gamma(2)."""
+    rng = np.random.default_rng(seed)
+    subject, t = np.divmod(np.arange(2500), 5)
+    y = subject % 2 - t - 4.2 * (rng.gamma(2, size=500) - 2)[subject] + 3 * rng.normal(size=2500)
+    y = (60 + y - bend * y**2).round().clip(0, 100)
+    return pd.DataFrame({"id": subject, "t": t, "x": subject % 2, "y": y})
+
+
+def test_a_skewed_population_is_not_a_curved_scale():
+    def half(t):
+        return t / 2
+
+    skewed = mc.check_curvilinearity("y ~ half(t)*x + (1|id)", skewed_scores(0), (0, 100))
+    assert skewed.aic_gain > 10 > skewed.gain_with_classes
+    assert not skewed.curvilinear
+    assert "skewed population" in " ".join(repr(skewed).split())
+    curved = mc.check_curvilinearity("y ~ t*x + (1|id)", skewed_scores(0, 0.005), (0, 100))
+    assert curved.gain_with_classes > 10
+    assert curved.curvilinear
+
+
+def test_one_verdict_for_any_origin_basis_or_coding(cohort):
+    def tests(time, origin=75, educ="educ"):
+        data = cohort.eval(f"u = (age - {origin}) / 10").eval("u2 = u**2").eval("low = 2 - educ")
+        formula = f"mmse ~ ({time})*{educ} + (u|id)"
+        check = mc.check_curvilinearity(formula, data, (0, 30))
+        assert [name.replace("low", "educ") for name in check.changed] == ["u:educ"]
+        return check.tests.xs("chi2", axis=1, level=1)
+
+    first = tests("u + I(u^2)")
+    assert list(first.index) == ["u", "educ", "u:educ"]
+    for other in (
+        tests("u + I(u^2)", 0),
+        tests("poly(u, 2)", 65),
+        tests("u + u2", 80),
+        tests("u + I(u^2)", educ="low"),
+    ):
+        assert_allclose(other, first, rtol=2e-3)
+
+
+def test_joint_tests_are_wald_tests(cohort):
+    check = mc.check_curvilinearity("mmse ~ ns(age, df=3)*educ + (1|id)", cohort, (0, 30))
+    fit = check.fits["beta"]
+    rows = np.eye(len(fit.params))[fit.params.index.str.endswith(":educ")]
+    wald = fit.wald_test(rows, scalar=True)
+    found = check.tests["beta"].loc["age:educ", ["chi2", "df", "pvalue"]]
+    assert_allclose(found, [wald.statistic, 3, wald.pvalue])
+
+
 def test_few_levels_and_the_callers_functions(cohort):
     def decades(age):
         return (age - 75) / 10

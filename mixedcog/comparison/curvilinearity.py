@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +12,10 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from mixedcog._warn import warn
 from mixedcog.comparison.checks import refuse_sampling_weights
 from mixedcog.comparison.criteria import criteria, displayed
+from mixedcog.comparison.effect_tests import effect_contrasts, effect_tests
+from mixedcog.comparison.skew import DECISIVE_AIC, charged_aic, could_be_skew, gain_within_classes
 from mixedcog.comparison.summarised import Summarised
+from mixedcog.mixing import LatentClasses
 from mixedcog.models.base import outcome_of
 from mixedcog.models.latent_process import LatentProcessModel
 from mixedcog.observation.threshold import MAX_LEVELS
@@ -26,8 +29,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _LINEAR = "linear"
-# On linear data, two more parameters gain this much AIC about once in 1,000 times.
-_DECISIVE_AIC = 10.0
 _FEW_LEVELS = 6
 
 
@@ -44,33 +45,41 @@ class CurvilinearityCheck(Summarised):
     effects : DataFrame
         One row a fixed effect; the columns are each link's ``estimate``, ``se``, ``z`` and
         ``pvalue``.
+    tests : DataFrame
+        One row a covariate or an interaction, with all its columns tested together; the columns
+        are each link's ``chi2``, ``df``, ``pvalue`` and ``sign``. The verdict rests on these.
     at : Series
         For the effects that are taken at the mean of a variable they interact with, where.
     alpha : float
         The level of the Wald tests.
     notes : tuple of str
         Why a link was left out.
+    gain_with_classes : float or None
+        The AIC that a curved link still gains when latent classes allow for a skewed population;
+        None if the verdict did not need it.
     """
 
     fits: dict[str, MixedResults]
     table: pd.DataFrame
     effects: pd.DataFrame
+    tests: pd.DataFrame
     at: pd.Series[Any]
     alpha: float
     notes: tuple[str, ...]
+    gain_with_classes: float | None = None
 
-    def _by_link(self, column: str) -> pd.DataFrame:
-        return pd.DataFrame({link: self.effects[link, column] for link in self.fits})
+    def _by_link(self, table: pd.DataFrame, column: str) -> pd.DataFrame:
+        return pd.DataFrame({link: table[link, column] for link in self.fits})
 
     @property
     def estimates(self) -> pd.DataFrame:
         """The fixed effects, one column a link."""
-        return self._by_link("estimate")
+        return self._by_link(self.effects, "estimate")
 
     @property
     def pvalues(self) -> pd.DataFrame:
         """Their Wald p-values."""
-        return self._by_link("pvalue")
+        return self._by_link(self.effects, "pvalue")
 
     @property
     def _curved(self) -> list[str]:
@@ -78,12 +87,7 @@ class CurvilinearityCheck(Summarised):
 
     @property
     def _charged_aic(self) -> pd.Series[float]:
-        """AIC with a parameter counted for each score that a link rules out for being unseen.
-
-        Otherwise thresholds would win on any sparse score, however linear.
-        """
-        links = [_LINEAR, *self._curved]
-        return self.table["aic"][links] + [2 * _n_ruled_out(self.fits[link]) for link in links]
+        return charged_aic({x: self.fits[x] for x in (_LINEAR, *self._curved)}, self.table)
 
     @property
     def best(self) -> str:
@@ -98,15 +102,15 @@ class CurvilinearityCheck(Summarised):
 
     @property
     def curvilinear(self) -> bool:
-        """Whether a curved link is clearly better: by more than 10 points of AIC."""
-        aic = self._charged_aic
-        return bool(aic[_LINEAR] - aic.min() > _DECISIVE_AIC)
+        """Whether a curved link wins by over 10 points of AIC, even in a skewed population."""
+        aic, left = self._charged_aic, self.gain_with_classes
+        return bool((aic[_LINEAR] - aic.min() if left is None else left) > DECISIVE_AIC)
 
     @property
     def _conclusions(self) -> pd.DataFrame:
         """The sign of each significant effect, 0 for the others, and NaN where there is no test."""
-        signs = (self.estimates > 0) * 2 - 1
-        return (signs * (self.pvalues < self.alpha)).where(self.pvalues.notna())
+        signs, pvalues = (self._by_link(self.tests, column) for column in ("sign", "pvalue"))
+        return (signs * (pvalues < self.alpha)).where(pvalues.notna())
 
     @property
     def changed(self) -> list[str]:
@@ -122,6 +126,12 @@ class CurvilinearityCheck(Summarised):
         gain = f"{self.aic_gain:,.0f} AIC points"
         if self.best == _LINEAR:
             return "The linear mixed model is adequate: no curved link fits better."
+        if not self.curvilinear and self.gain_with_classes is not None:
+            return (
+                f"The linear link is adequate: the {self.best} link gains {gain}, but not once "
+                "latent classes allow for random effects that are not normal. That points to a "
+                "skewed population, and not to a curved scale."
+            )
         if not self.curvilinear:
             return (
                 f"The linear mixed model is adequate: the {self.best} link gains only "
@@ -141,7 +151,7 @@ class CurvilinearityCheck(Summarised):
 
     def _change(self, name: str) -> str:
         conclusions = {link: self._conclusions[link][name] for link in self.fits}
-        linear, best = (_p(self.pvalues[link][name]) for link in (_LINEAR, self.best))
+        linear, best = (_p(self.tests[link, "pvalue"][name]) for link in (_LINEAR, self.best))
         if not conclusions[_LINEAR]:
             what = "is missed by the linear link"
         elif conclusions[self.best]:
@@ -150,7 +160,7 @@ class CurvilinearityCheck(Summarised):
             what = "is a finding of the linear link alone"
         else:
             what = "is a finding of the linear link that the best link does not share"
-        return f"{self._label(name)} {what} ({linear}, against {best})."
+        return f"{name} {what} ({linear}, against {best})."
 
     def _label(self, name: str) -> str:
         return f"{name} at {self.at[name]}" if name in self.at else name
@@ -166,15 +176,17 @@ class CurvilinearityCheck(Summarised):
             },
             index=self.effects.index,
         )
-        pvalues = self.pvalues.map(format_pvalue)
+        pvalues = self._by_link(self.tests, "pvalue").map(format_pvalue)
+        pvalues.insert(0, "df", self.tests[_LINEAR, "df"].map(str))
         if self.changed:
             pvalues["Conclusion"] = np.where(pvalues.index.isin(self.changed), "changes", "same")
         units = "In each link's own latent units, not points of the score."
+        joint = "Each tests all of an effect's terms, averaged over what it interacts with."
         if len(self.at):
             units += " Where 0 is outside a variable's range, effects are taken at its mean."
         return [
             Table("Fixed effects (standard errors)", estimates.rename(index=self._label), [units]),
-            Table("Wald p-values", pvalues.rename(index=self._label)),
+            Table("Wald p-values", pvalues, [joint]),
         ]
 
     def summary(self) -> Report:
@@ -189,11 +201,16 @@ class CurvilinearityCheck(Summarised):
         if self.table.attrs["likelihood"] == "discrete":
             reading += " All use the discrete likelihood, so that they can be compared."
         if self.best != self.table["aic"][self._charged_aic.index].idxmin() or (
-            self.aic_gain > _DECISIVE_AIC and not self.curvilinear
+            self.aic_gain > DECISIVE_AIC and not self.curvilinear and self.gain_with_classes is None
         ):
             reading += (
                 " Thresholds gain from ruling out scores that happen not to occur, so the verdict "
                 "counts a parameter for each."
+            )
+        if self.gain_with_classes is not None:
+            reading += (
+                f" With latent classes under each link, a curved one gains "
+                f"{self.gain_with_classes:,.1f} points."
             )
         tables = [Table("Fit", displayed(self.table), [reading])]
         tables += self._effects_tables() if len(self.effects) else []
@@ -211,12 +228,6 @@ class CurvilinearityCheck(Summarised):
         return plot_links(self.fits, ax=ax)
 
 
-def _n_ruled_out(fit: MixedResults) -> int:
-    """How many scores between a link's lowest and highest have no probability."""
-    levels, step = fit.structure.observation.levels, fit.structure.observation.step
-    return 0 if levels is None else round(np.ptp(levels) / step) + 1 - len(levels)
-
-
 def _p(pvalue: float) -> str:
     text = format_pvalue(pvalue)
     return f"p < {text[1:]}" if text.startswith("<") else f"p = {text}"
@@ -227,10 +238,8 @@ def _curved_links(model: LatentProcessModel) -> tuple[list[str], tuple[str, ...]
     structure = model.structure
     outcome = outcome_of(structure.design, model.rows, structure.observation.score_range)
     n_levels = len(outcome.values)
-    has_steps = structure.observation.levels is not None
-    if n_levels > MAX_LEVELS or not (
-        has_steps and outcome.grid and outcome.grid.holds(outcome.y).all()
-    ):
+    grid = None if structure.observation.levels is None else outcome.grid
+    if grid is None or n_levels > MAX_LEVELS or not grid.holds(outcome.values).all():
         note = f"Thresholds were not fitted: they need at most {MAX_LEVELS} scores, in equal steps."
         return ["beta"], (note,)
     if n_levels <= _FEW_LEVELS:
@@ -260,7 +269,7 @@ def check_curvilinearity(
     """Find out whether the linear mixed model misleads on these data.
 
     Fits the model with the linear link, the Beta link (above six levels) and thresholds
-    (for whole-number scores), and compares their fit and each Wald test.
+    (for scores in equal steps), and compares their fit and each Wald test.
 
     Parameters
     ----------
@@ -282,8 +291,12 @@ def check_curvilinearity(
     Notes
     -----
     A conclusion changes when an effect is significant under only one of the linear and the best
-    link, or has opposite signs, and the best link wins by more than 10 points of AIC. With age
-    in years, ``educ`` in ``age*educ`` is an effect at birth, so it is compared at the mean age.
+    link, or has opposite signs, and the best link wins by more than 10 points of AIC. All the terms
+    of a covariate, such as a spline's, are tested together and averaged over what it interacts
+    with, so the verdict does not depend on the origin or the basis of time.
+
+    A skewed population can give a curved link a modest gain. So a gain of under 1 point a subject
+    counts only if it remains when each link has two, and then three, latent classes.
     """
     normal_quantile(alpha)
     if "link" in options:
@@ -305,5 +318,18 @@ def check_curvilinearity(
         )
     at_means = {link: fit.effects_at_means() for link, fit in fits.items()}
     effects = pd.concat({link: _effects(fits[link], at_means[link]) for link in fits}, axis=1)
-    at = at_means[_LINEAR]["at"]
-    return CurvilinearityCheck(fits, criteria(fits), effects, at, alpha, notes)
+    linear = fits[_LINEAR]
+    contrasts, at = effect_contrasts(linear), at_means[_LINEAR]["at"]
+    tests = pd.concat({link: effect_tests(fit, contrasts) for link, fit in fits.items()}, axis=1)
+    check = CurvilinearityCheck(fits, criteria(fits), effects, tests, at, alpha, notes)
+    if linear.structure.varying_names or not linear.structure.random_names:
+        return check
+
+    aic = check._charged_aic
+    gains = aic[_LINEAR] - aic.drop(_LINEAR)
+    if not could_be_skew(gains, linear.n_groups):
+        return check
+    options |= {"mixing": LatentClasses(2), "latent_scale": "residual"}
+    for link in models:
+        models[link] = LatentProcessModel.from_formula(formula, data, link=link, **options)
+    return replace(check, gain_with_classes=gain_within_classes(gains, models))
