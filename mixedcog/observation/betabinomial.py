@@ -1,5 +1,6 @@
 """The beta-binomial family."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -62,6 +63,27 @@ class BetaBinomial(Binomial):
 
         log = right * chances.right + wrong * chances.wrong + (log_choose - by_total)
         return Density(log + by_right + by_wrong, derivatives)
+
+    def _effective_items(self, own: FloatArray, scores: Scores) -> float:
+        log_sigma = self.predictors(own, scores)[0].value.min(initial=np.inf)
+        return 1 + float(np.exp(min(-log_sigma, 30.0)))
+
+    def _along_runs(
+        self, own: FloatArray, like: Scores, runs: FloatArray, eta: FloatArray
+    ) -> FloatArray:
+        # Each probability is a simple multiple of the one before, which spares gamma functions.
+        total, predictors = self.trials(like), self.predictors(own, like)
+        first = replace(like, y=self._lowest + np.minimum(runs[:, :1], total))
+        logs = self.chances(eta)[:2]
+        alpha, beta = (np.exp(np.clip(log - predictors[0].value, -300.0, 300.0)) for log in logs)
+        right = np.minimum(runs[:, :-1], np.maximum(total - 1, 0))
+        wrong = np.maximum(total - right, 1)
+        rises = np.log((alpha + right) * wrong / ((beta + (wrong - 1)) * (right + 1)))
+        log = np.c_[self.density(eta, predictors, first).log, rises].cumsum(axis=1)
+        chances = np.exp(np.where(runs <= total, log, -np.inf))
+        # Where an answer is all but certain, alpha or beta is too small to compute with.
+        is_certain = np.minimum(*logs) < -100
+        return np.where(is_certain, runs == total * (logs[0] > logs[1]), chances)
 
     def draw_chance(
         self, own: FloatArray, scores: Scores, eta: FloatArray, rng: np.random.Generator

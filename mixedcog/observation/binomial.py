@@ -4,15 +4,20 @@ from dataclasses import replace
 from typing import Self
 
 import numpy as np
+from scipy.sparse import bsr_array
 from scipy.special import gammaln
 
 from mixedcog._typing import FloatArray
 from mixedcog.observation.base import Density, Derivatives, Observation, Predictor, Start
-from mixedcog.observation.errors import normal_average
+from mixedcog.observation.errors import NORMAL, normal_average
 from mixedcog.observation.grid import MAX_SCORES, Grid
 from mixedcog.observation.outcome import Outcome
 from mixedcog.observation.probability import PROBABILITY_LINKS, LogChances
 from mixedcog.observation.scores import Scores
+
+# Up to this many scores, it is quickest to average each row's probabilities on its own nodes.
+_FEW_SCORES = 64
+_NEGLIGIBLE = 1e-14
 
 
 class Binomial(Observation):
@@ -149,15 +154,75 @@ class Binomial(Observation):
         log = self.density(eta, self.predictors(own, scores), possible).log
         return np.exp(log) * (right <= total)
 
+    def _effective_items(self, own: FloatArray, scores: Scores) -> float:
+        """At most, how many independent items a row's score is as precise as."""
+        return np.inf
+
+    def _along_runs(
+        self, own: FloatArray, like: Scores, runs: FloatArray, eta: FloatArray
+    ) -> FloatArray:
+        """``_probability`` of runs of consecutive counts, (runs, size), each at one level."""
+        return self._probability(own, like, runs, eta)
+
     def probabilities(
         self, own: FloatArray, scores: Scores, eta: FloatArray, spread: FloatArray | float = 0.0
     ) -> FloatArray:
         assert self.levels is not None
         right = (self.levels - self._lowest).reshape(-1, *[1] * eta.ndim)
-        width = min(0.6, 1.2 / np.sqrt(len(self.levels)))
-        return normal_average(
-            lambda x: self._probability(own, scores, right, x), eta, spread, width
-        )
+        items = min(len(right), max(self._effective_items(own, scores), _FEW_SCORES))
+        width = min(0.6, 1.2 / np.sqrt(items))
+
+        def by_row(scores: Scores, eta: FloatArray, spread: FloatArray | float) -> FloatArray:
+            return normal_average(
+                lambda x: self._probability(own, scores, right, x), eta, spread, width
+            )
+
+        if len(right) <= _FEW_SCORES or not np.any(np.greater(spread, width)):
+            return by_row(scores, eta, spread)
+        spread = np.broadcast_to(spread, eta.shape[-1:])
+        kinds = [self.trials(scores), *(x.value for x in self.predictors(own, scores)), spread]
+        keys = np.array(np.broadcast_arrays(*kinds))
+        keys[-1] = spread > width
+        keys[:, spread <= width] = 0
+        kind = np.unique(keys, axis=1, return_inverse=True)[1].ravel()
+        result = np.empty((len(right), *eta.shape))
+        for rows in (np.flatnonzero(kind == k) for k in range(kind.max() + 1)):
+            if keys[-1, rows[0]]:
+                chances = self._on_lattice(
+                    own, scores.take(rows[:1]), eta[..., rows], spread[rows], width
+                )
+            else:
+                chances = by_row(scores.take(rows), eta[..., rows], spread[rows])
+            result[..., rows] = chances
+        return result
+
+    def _on_lattice(
+        self, own: FloatArray, like: Scores, eta: FloatArray, spread: FloatArray, width: float
+    ) -> FloatArray:
+        """``probabilities`` for rows with the items and dispersion of one row, on shared nodes.
+
+        More items need more nodes, but each score is then likely at a smaller share of them.
+        Leaving out the others keeps the work linear in the number of scores.
+        """
+        assert self.levels is not None
+        spacing, size = 0.7 * width, int(np.sqrt(len(self.levels)))
+        reach = 6.4 * spread
+        ends = np.floor((eta - reach).min() / spacing), np.ceil((eta + reach).max() / spacing)
+        nodes = spacing * np.arange(ends[0], ends[1] + 1)
+        weights = np.exp(NORMAL.log_pdf((nodes.reshape(-1, *[1] * eta.ndim) - eta) / spread))
+        weights /= weights.sum(axis=0)
+
+        # A run of scores matters at a node if an end of it does, or it holds the mean.
+        runs = np.arange(0.0, len(self.levels), size)[:, None] + np.arange(size)
+        edges = np.minimum(np.r_[runs[:, 0], runs[-1, -1]], self.trials(like))[:, None]
+        at_edge = self._probability(own, like, edges, nodes) > _NEGLIGIBLE
+        is_above = edges > self.mean(own, like, nodes) - self._lowest
+        run, node = np.nonzero(at_edge[:-1] | at_edge[1:] | (is_above[1:] & ~is_above[:-1]))
+        blocks = self._along_runs(own, like, runs[run], nodes[node, None])
+        starts = run.searchsorted(np.arange(len(runs) + 1))
+        table = bsr_array((blocks[:, :, None], node, starts), shape=(runs.size, len(nodes)))
+        chances = (table @ weights.reshape(len(nodes), -1))[: len(self.levels)]
+        return np.asarray(chances.reshape(-1, *eta.shape))
 
     def cdf(
         self, own: FloatArray, scores: Scores, eta: FloatArray
