@@ -94,6 +94,14 @@ def test_the_step_of_random_scores_is_found():
     assert grid_of([28, 30], (0, 31)).step == 1
 
 
+@pytest.mark.parametrize(("items", "decimals", "halves"), [(40, 0, 0), (30, 1, 0.03), (7, 1, 0)])
+def test_the_step_of_rounded_percentages_is_found(items, decimals, halves):
+    rng = np.random.default_rng(0)
+    right = rng.integers(1, items, 2000) - 0.5 * (rng.random(2000) < halves)
+    grid = grid_of((100 * right / items).round(decimals), (0, 100))
+    assert grid == pytest.approx((0, 100 / items))
+
+
 def test_thresholds_refuse_a_stray_score_in_any_unit(data):
     y = data["mmse"].to_numpy(float, copy=True)
     fitted = fit("threshold", data, y / 30, (0, 1))

@@ -81,7 +81,7 @@ class Continuous(Observation):
         cuts = self.cuts(own, rule)
         # A stray score counts as the nearest, and as the lower of two that are equally near.
         middles = (self.levels[:-1] + self.levels[1:]) / 2
-        position = np.searchsorted(middles + 1e-3 * np.diff(self.levels), scores.y)
+        position = np.searchsorted(middles + 0.05 * np.diff(self.levels), scores.y)
         return cuts[position], cuts[position + 1]
 
     def mean(

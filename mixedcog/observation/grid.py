@@ -10,7 +10,7 @@ from mixedcog._typing import BoolArray, FloatArray
 MAX_SCORES = 2001
 _MAX_STEPS = 100_000
 # In steps: how far single precision moves a score, and how far rounding for print may.
-_EXACT, _ROUNDED = 1e-3, 0.2
+_EXACT, _ROUNDED = 1e-3, 0.21
 # Scores are taken as rounded from a grid only if chance is less likely than this to put them there.
 _CHANCE = 1e-6
 # Scores between the steps are strays while the others outnumber them this many times.
@@ -56,18 +56,28 @@ def find_grid(
         The sorted distinct scores, and how many rows have each.
     score_range : (float, float), optional
     """
-    if len(values) < 4 and score_range is not None:
+    with_ends = np.union1d(values, score_range or ())
+    if len(values) < 4:
         # So few scores may share a larger step by chance, which the ends of the range rule out.
-        return _common_grid(np.union1d(values, score_range)) or _common_grid(values)
-    grid = _usual_grid(values, counts) or _common_grid(values)
-    if grid is None or score_range is None:
+        return _common_grid(with_ends) or _common_grid(values)
+    grid = _usual_grid(values, counts)
+    if grid is None:
+        # The scores at the extremes may have been rounded, but the ends of the range were not.
+        found = filter(None, (_common_grid(values), _common_grid(with_ends)))
+        if (grid := max(found, key=lambda grid: grid.step, default=None)) is None:
+            return None
+        positions, codes = np.unique(grid.position(values), return_inverse=True)
+        if usual := _usual_grid(positions, np.bincount(codes, counts).astype(float)):
+            grid = Grid(grid.origin + usual.origin * grid.step, usual.step * grid.step)
+    held = values[grid.holds(values)]
+    if score_range is None or grid.holds(held, 1e-9).all():
         return grid
     # Where rounding has blurred the step, the ends of the range give it exactly.
-    ends = np.array(score_range)
-    if grid.holds(values, 1e-9).all() or not grid.holds(values).all() or not grid.holds(ends).all():
+    ends = np.array(score_range, dtype=float)
+    if not grid.holds(ends).all():
         return grid
-    exact = Grid(score_range[0], float(np.ptp(ends) / np.ptp(grid.position(ends))))
-    return exact if exact.holds(values).all() else grid
+    exact = Grid(float(ends[0]), float(np.ptp(ends) / np.ptp(grid.position(ends))))
+    return exact if exact.holds(held).all() else grid
 
 
 def _usual_grid(values: FloatArray, counts: FloatArray) -> Grid | None:
@@ -75,17 +85,17 @@ def _usual_grid(values: FloatArray, counts: FloatArray) -> Grid | None:
     if len(values) < 5:
         return None
     order = np.argsort(-counts, kind="stable")
-    gaps = np.sort(np.diff(np.sort(values[order[:10]])))
-    grid = Grid(float(values[order[0]]), float(gaps[len(gaps) // 2]))
-    if np.ptp(values) > _MAX_STEPS * grid.step:
-        return None
-    held = grid.holds(values, _EXACT)
-    # The two commonest may be a floor and a ceiling, whose piles say nothing of the step.
-    evidence = counts[order[held[order]][2:]]
-    if len(evidence) < 3 or evidence.sum() < _RARE * max(counts[~held].sum(), 3):
-        return None
-    ends = values[held][[0, -1]]
-    return Grid(float(ends[0]), float(np.ptp(ends) / np.ptp(grid.position(ends))))
+    for gap in np.unique(np.diff(np.sort(values[order[:10]])))[::-1]:
+        if values[-1] - values[0] > _MAX_STEPS * gap:
+            break
+        grid = Grid(float(values[order[0]]), float(gap))
+        held = grid.holds(values, _EXACT)
+        # The two commonest may be a floor and a ceiling, whose piles say nothing of the step.
+        evidence = counts[order[held[order]][2:]]
+        if len(evidence) >= 3 and evidence.sum() >= _RARE * max(counts[~held].sum(), 3):
+            ends = values[held][[0, -1]]
+            return Grid(float(ends[0]), float(np.ptp(ends) / np.ptp(grid.position(ends))))
+    return None
 
 
 def _common_grid(values: FloatArray) -> Grid | None:
@@ -99,7 +109,7 @@ def _common_grid(values: FloatArray) -> Grid | None:
     if fewest > _MAX_STEPS:
         return None
     # Rounding can shrink the least gap. On a very fine grid, some two scores must be neighbours.
-    counts = np.arange(max(len(shares) - 1, int(0.55 * fewest)), MAX_SCORES)
+    counts = np.arange(max(len(shares) - 1, int(0.55 * fewest)), MAX_SCORES, dtype=float)
     if fewest >= MAX_SCORES:
         gaps = np.diff(shares)
         counts = np.r_[counts, round(1 / gaps[gaps < 1.5 * gaps.min()].mean())]

@@ -184,10 +184,8 @@ class Population:
             options.setdefault("score_range", (0, len(cuts) * (step or 1)))
         score, *failures = _score_columns(formula)
         if not failures:
-            span = checked_range(options.get("score_range"))
-            scores = _scores_of_cuts(dict(params)) or list(
-                _every_score(*span or (0, step or 1), step)
-            )
+            low, high = checked_range(options.get("score_range")) or (0, step or 1)
+            scores = _scores_of_cuts(dict(params)) or list(_every_score(low, high, step))
             template[score] = np.resize(scores, len(template))
         options["eval_env"] = options.get("eval_env", 0) + 1
         model = model_class(options).from_formula(formula, template, **options)
@@ -248,7 +246,8 @@ def _every_score(low: float, high: float, step: float | None) -> FloatArray:
         if low % 1 or high % 1 or high - low >= MAX_SCORES:
             # On no grid, but with the quantiles of an even spread.
             jitter = generator(0).uniform(-0.5, 0.5, 999)
-            return np.r_[low, low + (high - low) * (np.arange(1, 1000) + jitter) / 1000, high]
+            inner = low + (high - low) * (np.arange(1, 1000) + jitter) / 1000
+            return np.concatenate([[low], inner, [high]])
         step = 1.0
     grid, ends = Grid(low, step), np.array([low, high], dtype=float)
     is_valid = 0 < step <= high - low and grid.holds(ends, 1e-3).all()
