@@ -296,7 +296,7 @@ def check_curvilinearity(
     with, so the verdict does not depend on the origin or the basis of time.
 
     A skewed population can give a curved link a modest gain. So a gain of under 1 point a subject
-    counts only if it remains when each link has two, and then three, latent classes.
+    counts only if it remains when each link has two, three and perhaps four latent classes.
     """
     normal_quantile(alpha)
     if "link" in options:

@@ -18,7 +18,7 @@ from mixedcog.results.results import MixedResults
 DECISIVE_AIC = 10.0
 # Knowing that a random effect is exponential, and not normal, is worth 0.84 points a subject.
 _MOST_FROM_SKEW = 1.0
-_CLASSES = (2, 3)
+_USUAL_CLASSES, _MOST_CLASSES = 3, 4
 
 
 def charged_aic(fits: dict[str, MixedResults], table: pd.DataFrame) -> pd.Series[float]:
@@ -39,6 +39,15 @@ def could_be_skew(gains: pd.Series[float], n_subjects: int) -> bool:
     return bool(DECISIVE_AIC < gains.max() <= _MOST_FROM_SKEW * n_subjects)
 
 
+def _gain(models: Mapping[str, MixedModel], link: str, n_classes: int) -> float:
+    fits = {
+        name: models[name].with_components(n_classes).fit_quietly(cov_type="nonrobust")
+        for name in ("linear", link)
+    }
+    aic = charged_aic(fits, criteria(fits))
+    return float(aic["linear"] - aic[link])
+
+
 def gain_within_classes(gains: pd.Series[float], models: Mapping[str, MixedModel]) -> float:
     """What is left of the curved links' gain in AIC once every link has latent classes.
 
@@ -54,16 +63,12 @@ def gain_within_classes(gains: pd.Series[float], models: Mapping[str, MixedModel
         # A slower link is tried only if the skew found so far does not explain its gain.
         if gain - from_skew <= DECISIVE_AIC:
             continue
-        for count in _CLASSES:
-            fits = {
-                name: models[name].with_components(count).fit_quietly(cov_type="nonrobust")
-                for name in ("linear", str(link))
-            }
-            aic = charged_aic(fits, criteria(fits))
-            remaining = float(aic.iloc[0] - aic.iloc[1])
-            if remaining <= DECISIVE_AIC:
+        for count in range(2, _MOST_CLASSES + 1):
+            remaining = _gain(models, str(link), count)
+            # A further class is worth its time only if those so far took most of the gain.
+            if remaining <= DECISIVE_AIC or (count == _USUAL_CLASSES and remaining > gain / 2):
                 break
-        else:
+        if remaining > DECISIVE_AIC:
             return remaining
         left.append(remaining)
         from_skew = gain - remaining
