@@ -6,6 +6,7 @@ the linear link in the Beta link.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from itertools import product
 
 import numpy as np
@@ -164,14 +165,16 @@ def _scale_limits(a: _Side, b: _Side) -> list[str]:
     eta = small.working_response(a.scores())[::-1] + 0.3 * small.unit
     shared = dict.fromkeys(small.scale_names, float(np.log(eta.std() + 0.1 * small.unit)))
     target = _log_density(small, a.scores(), eta, shared)
-    if small.discrete != large.discrete or not any(
-        np.allclose(
-            _log_density(large, b.scores(), eta, shared | dict(zip(extra, limit, strict=True))),
-            target,
-            rtol=1e-4,
-        )
-        for limit in product(_LIMITS, repeat=len(extra))
-    ):
+
+    def matches(values: Iterable[float]) -> bool:
+        scales = shared | dict(zip(extra, values, strict=True))
+        return np.allclose(_log_density(large, b.scores(), eta, scales), target, rtol=1e-4)
+
+    if small.discrete != large.discrete:
+        raise mismatch
+    if matches([0.0] * len(extra)):
+        return []  # The same family, or an inner point of it, as the normal is of the shash.
+    if not any(map(matches, product(_LIMITS, repeat=len(extra)))):
         raise mismatch
     for name in extra:
         if len(b.names(name)) > 1:

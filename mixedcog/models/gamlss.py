@@ -26,6 +26,7 @@ class MixedGAMLSS(MixedModel):
         link: str | None = None,
         sigma: str | None = "1",
         nu: str | None = "1",
+        tau: str | None = "1",
         score_range: tuple[float, float] | None = None,
         mixing: Mixing | None = None,
         groups: str | None = None,
@@ -44,13 +45,13 @@ class MixedGAMLSS(MixedModel):
             ``cbind(correct, wrong)``.
         data : DataFrame
             One row a visit. It is neither changed nor kept.
-        family : {"normal", "t", "binomial", "betabinomial", "tobit"}
+        family : {"normal", "t", "shash", "binomial", "betabinomial", "tobit"}
             R's names, such as ``"gaussian"`` and ``"BB"``, work too.
         link : {"logit", "probit", "cloglog"}, optional
             For the binomial and beta-binomial families; logit by default.
-        sigma, nu : str
-            Formulas for the log of the scale or dispersion, and of the t family's
-            degrees of freedom.
+        sigma, nu, tau : str
+            Formulas for the log of the scale or dispersion; for the log of the t family's
+            degrees of freedom, or the shash family's skew; and for the log of its tail weight.
         score_range : (float, float), optional
             The lowest and the highest possible score. The Tobit family needs it, and
             so do counts, unless they are 0/1 or come from ``cbind``.
@@ -58,7 +59,8 @@ class MixedGAMLSS(MixedModel):
             As in :meth:`LatentProcessModel.from_formula`.
         """
         observation = read_family(family, link)
-        formulas = {"sigma": "1" if sigma is None else sigma, "nu": "1" if nu is None else nu}
+        given = {"sigma": sigma, "nu": nu, "tau": tau}
+        formulas = {name: "1" if text is None else text for name, text in given.items()}
         for name, text in formulas.items():
             if name not in observation.scale_names and str(text).strip("~ ") != "1":
                 raise ValueError(f"The {observation.label} has no {name}. Leave {name}= out.")

@@ -95,8 +95,9 @@ class Observation(ABC):
     unimodal: ClassVar[bool] = True
     #: The likelihood depends on ``score_range``, and scores stay within it.
     needs_range: ClassVar[bool] = False
-    #: Parameters with a formula and a log link.
+    #: Parameters with a formula, and a log link unless they are ``unlogged``.
     scale_names: ClassVar[tuple[str, ...]] = ()
+    unlogged: ClassVar[tuple[str, ...]] = ()
     #: What it means when a scale parameter runs to zero or to infinity.
     limits: ClassVar[dict[str, str]] = {"sigma": "the random effects leave no error to explain"}
 
@@ -135,6 +136,10 @@ class Observation(ABC):
     def coefficient_scale(self) -> str:
         """The unit of the fixed effects, in words."""
         return "points of the score"
+
+    def linked(self, name: str) -> str:
+        """What the formula of one of ``scale_names`` predicts, such as ``log(sigma)``."""
+        return name if name in self.unlogged else f"log({name})"
 
     @property
     def is_logit(self) -> bool:

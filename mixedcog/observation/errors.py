@@ -1,4 +1,4 @@
-"""Symmetric error distributions, and the probability that an error falls in an interval."""
+"""Error distributions, and the probability that an error falls in an interval."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -31,7 +31,7 @@ def normal_average(
 
 
 class Error(ABC):
-    """A distribution that is symmetric about 0."""
+    """A distribution of errors. Unless it is symmetric about 0, it overrides ``log_interval``."""
 
     @abstractmethod
     def cdf(self, z: FloatArray) -> FloatArray:
