@@ -13,6 +13,9 @@ import pandas as pd
 _WIDTH = 80
 _GAP = "  "
 _LATEX_ROWS_PER_PAGE = 42
+# In points: the line of the article class, the gap between columns, and the least room for a
+# column that has to wrap.
+_LATEX_LINE, _LATEX_GAP, _LATEX_COLUMN = 345, 8, 120
 _NUMBER = re.compile(r"([<>]?-?\d+)((?:\.\d+)?(?:e[+-]\d+)?)")
 
 # Rows of cells. The first row is the header, and each row starts with its label.
@@ -190,15 +193,17 @@ def _holds_words(grid: _Grid) -> list[bool]:
     return [True, *(not re.search(r"\d", "".join(column[1:])) for column in columns)]
 
 
-def _split_to_width(grid: _Grid) -> Iterator[_Grid]:
+def _split_to_width(
+    grid: _Grid, all_widths: Sequence[float], gap: float, page: float
+) -> Iterator[_Grid]:
     """Runs of columns that fit the page, each with the row labels."""
-    label_width, *widths = _column_widths(grid)
+    label_width, *widths = all_widths
     start, used = 1, label_width
     for position, width in enumerate(widths, start=1):
-        if position > start and used + len(_GAP) + width > _WIDTH:
+        if position > start and used + gap + width > page:
             yield [[row[0], *row[start:position]] for row in grid]
             start, used = position, label_width
-        used += len(_GAP) + width
+        used += gap + width
     yield [[row[0], *row[start:]] for row in grid]
 
 
@@ -242,7 +247,8 @@ def _text_table(table: Table) -> list[str]:
     labels, *columns = zip(*_grid(table.frame), strict=True)
     aligned = [[header, *_align_decimals(cells)] for header, *cells in columns]
     lines = _wrap(table.title)
-    for part in _split_to_width([list(row) for row in zip(labels, *aligned, strict=True)]):
+    grid = [list(row) for row in zip(labels, *aligned, strict=True)]
+    for part in _split_to_width(grid, _column_widths(grid), len(_GAP), _WIDTH):
         widths, flush_left = _column_widths(part), _holds_words(part)
         header, *rows = (_GAP.join(map(_pad, row, widths, flush_left)).rstrip() for row in part)
         rule = "-" * (sum(widths) + len(_GAP) * (len(widths) - 1))
@@ -336,6 +342,16 @@ _LATEX_ESCAPES = str.maketrans(
 )
 
 
+_POINTS = {
+    " .,:;[]|fijlI-": 3.4,
+    "()rst": 3.7,
+    "0123456789acegoz*/": 4.7,
+    "bdhknpquvxySJ_": 5.2,
+    "ABCDEFGHKLNOPQRTUVXYZ<>+=w": 7.3,
+    "m%": 7.8,
+}
+
+
 def escape_latex(text: str) -> str:
     """Text that LaTeX sets as typed."""
     text = unicodedata.normalize("NFC", " ".join(text.split()))
@@ -345,26 +361,60 @@ def escape_latex(text: str) -> str:
 
 
 def _latex_row(row: Sequence[str]) -> str:
-    return " & ".join(map(escape_latex, row)) + r" \\"
+    return " & ".join(map(_latex_cell, row)) + r" \\"
+
+
+def _latex_cell(text: str) -> str:
+    # A cell that may wrap is ragged: justifying a few long names would overfill its lines.
+    ragged = r"\rightskip=0pt plus 1fil\relax " if _points(text) > _LATEX_COLUMN else ""
+    return ragged + _breakable(text)
+
+
+def _breakable(text: str) -> str:
+    """Escaped text in which a long formula or name may be broken after an operator."""
+    pieces = [
+        re.split(r"(?<=[+*:,_])(?=\D)", word) if len(word) > 24 else [word] for word in text.split()
+    ]
+    return " ".join(r"\allowbreak{}".join(map(escape_latex, word)) for word in pieces)
+
+
+def _points(text: str) -> float:
+    """No less than the width of a text in small Computer Modern."""
+    return sum(next((w for chars, w in _POINTS.items() if c in chars), 9.6) for c in text)
 
 
 def _latex_tabular(columns: str, lines: Sequence[str]) -> str:
-    return "\n".join([rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}", *lines, r"\end{tabular}"])
+    opening = rf"{{\small\setlength{{\tabcolsep}}{{{_LATEX_GAP / 2:g}pt}}%"
+    return "\n".join(
+        [opening, rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}", *lines, r"\end{tabular}}"]
+    )
 
 
 def _latex_note(note: str) -> str:
-    return rf"{{\footnotesize {escape_latex(note)}\par}}"
+    return rf"{{\footnotesize {_breakable(note)}\par}}"
 
 
 def _latex_facts(facts: Sequence[tuple[str, str]]) -> list[str]:
     rows = [_latex_row(fact) for fact in facts]
-    return [_latex_tabular(r"lp{0.65\linewidth}", rows)] if rows else []
+    return [_latex_tabular(r"p{0.3\linewidth}p{0.65\linewidth}", rows)] if rows else []
+
+
+def _latex_widths(grid: _Grid) -> list[float]:
+    return [min(max(map(_points, column)), _LATEX_COLUMN) for column in zip(*grid, strict=True)]
 
 
 def _latex_table(table: Table) -> list[str]:
     tabulars = []
-    for part in _split_to_width(_grid(table.frame)):
-        columns = "".join("l" if left else "r" for left in _holds_words(part))
+    grid = _grid(table.frame)
+    for part in _split_to_width(grid, _latex_widths(grid), _LATEX_GAP, _LATEX_LINE):
+        widths = _latex_widths(part)
+        widths[0] = _LATEX_LINE - sum(widths[1:]) - _LATEX_GAP * len(widths[1:])
+        columns = "".join(
+            f"p{{{int(width)}pt}}" if max(map(_points, cells)) > width else "lr"[not left]
+            for cells, width, left in zip(
+                zip(*part, strict=True), widths, _holds_words(part), strict=True
+            )
+        )
         header, *rows = map(_latex_row, part)
         # A tabular cannot break across pages.
         for first in range(0, max(len(rows), 1), _LATEX_ROWS_PER_PAGE):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import mixedcog as mc
 from mixedcog.report import Report, Table, format_number, format_pvalue
 
 AWKWARD = ["<b>x</b>", "a_b & 5%", "$x$", "~ ^ | < > [ \\", "[0]", "*", r"\(x\)", "#{a}", "σ âge"]
@@ -157,6 +158,22 @@ def test_latex_compiles_and_fits_the_page(report, tmp_path):
         + "".join(each.as_latex() for each in reports)
         + r"\end{document}",
         encoding="utf-8",
+    )
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "report.tex"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert run.returncode == 0, run.stdout
+    assert "Overfull" not in run.stdout
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_summaries_fit_the_page(cohort, tmp_path):
+    data = cohort[cohort["id"] <= 100].rename(columns={"educ": "YEARS_OF_EDUCATION_ABOVE_MEDIAN"})
+    terms = ["age*sex", 'ns(age,df=2)*YEARS_OF_EDUCATION_ABOVE_MEDIAN*relevel(sex,"male")']
+    fits = [mc.latent_process(f"calc ~ {term} + (age|id)", data).fit_quietly() for term in terms]
+    (tmp_path / "report.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+        + "".join(fit.summary().as_latex() for fit in fits)
+        + r"\end{document}"
     )
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "report.tex"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")

@@ -1,5 +1,6 @@
 """Threads for large data, in place of BLAS's own."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,7 @@ def _blas() -> Any:
 
     # Freeing one large block raises glibc's threshold for returning memory to the system,
     # after which the engine's temporaries reuse pages and do not fault in new ones.
+    # The block is never touched, so takes no memory. benchmarks/allocation.py shows the gain.
     np.empty(4_000_000)
     return ThreadpoolController().select(user_api="blas")
 
@@ -28,6 +30,13 @@ def _cores() -> int:
     from joblib import cpu_count
 
     return int(cpu_count())
+
+
+def _limit_in_environment() -> int:
+    """The limit where threadpoolctl sees no BLAS, as with Accelerate. joblib sets these too."""
+    names = ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+    values = (os.environ.get(name, "").partition(",")[0].strip() for name in names)
+    return min((int(x) for x in values if x.isdecimal() and int(x)), default=2**20)
 
 
 class _Budget:
@@ -45,7 +54,8 @@ class _Budget:
         with self._lock:
             if not self._holders:
                 pools = _blas().lib_controllers
-                self.threads = min((pool.num_threads for pool in pools), default=2**20)
+                self.threads = min((pool.num_threads for pool in pools), default=0)
+                self.threads = self.threads or _limit_in_environment()
                 self._limit = _blas().limit(limits=1)
             self._holders += 1
 

@@ -10,10 +10,16 @@ from mixedcog.formula.errors import MAX_COLUMNS
 
 Basis = dict[Any, FloatArray]
 
+MAX_DEGREE = 30
+
 
 def poly(x: Any, degree: int = 1, raw: bool = False, *, _state: dict[str, Any]) -> Basis:
     """Orthonormal polynomials, or plain powers, numbered by degree."""
     x, degree = np.asarray(x, dtype=np.float64), _size("degree", degree)
+    if degree > MAX_DEGREE:
+        raise ValueError(
+            f"the degree is past the limit of {MAX_DEGREE}; for a flexible curve use ns(x, df=5)"
+        )
     if raw:
         return {power: x**power for power in range(1, degree + 1)}
     if not _state and degree >= len(np.unique(x)):
@@ -30,7 +36,9 @@ def bs(x: Any, df: int | None = None, knots: Any = None, degree: int = 3, **opti
         options["lower_bound"], options["upper_bound"] = options.pop("Boundary_knots")
     x = np.asarray(x, dtype=np.float64)
     df = None if df is None else _size("df", df)
-    basis = transforms.basis_spline(x, df, _sorted(knots), _size("degree", degree), **options)
+    if _size("degree", degree) > MAX_DEGREE:
+        raise ValueError(f"the degree is past the limit of {MAX_DEGREE}; raise df in its place")
+    basis = transforms.basis_spline(x, df, _sorted(knots), int(degree), **options)
     if np.any(np.diff(options["_state"]["knots"]) < 0):
         raise ValueError("the knots must lie inside the range of the data")
     return dict(basis)

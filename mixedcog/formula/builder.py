@@ -8,20 +8,33 @@ import numpy as np
 import pandas as pd
 
 from mixedcog._typing import FloatArray
-from mixedcog.formula.cautions import warn_of_duplicates, warn_of_labels, warn_of_missing_code
-from mixedcog.formula.columns import Column, read_column, read_numbers
+from mixedcog.formula.cautions import (
+    warn_of_duplicates,
+    warn_of_labels,
+    warn_of_missing_code,
+    warn_of_rare_levels,
+)
+from mixedcog.formula.columns import Column, DateError, read_column, read_numbers
 from mixedcog.formula.design import Design
+from mixedcog.formula.dropped import dropped_scores
 from mixedcog.formula.encoding import Encoding, Value, check_row_wise, compute, learn_encoding
 from mixedcog.formula.errors import FormulaError, count
 from mixedcog.formula.expression import Expression
 from mixedcog.formula.labels import Labels, Level, as_labels
+from mixedcog.formula.misreadings import (
+    check_random_factors,
+    check_unquoted_names,
+    proportion_advice,
+)
 from mixedcog.formula.parser import Formula, parse, terms_by_part
+from mixedcog.formula.probes import take_probe
 from mixedcog.formula.response import learn_response_levels
 from mixedcog.formula.rows import Rows
 from mixedcog.formula.sample import Sample, complete_rows
 from mixedcog.formula.scope import Scope
 from mixedcog.formula.subjects import check_weights, subject_weights
 from mixedcog.formula.table import Table
+from mixedcog.formula.trust import own_functions
 from mixedcog.formula.variables import Variable, summarise_labels, summarise_numbers, tally
 
 # Frequency weights repeat the rows that knots and centres are learnt from, up to this many.
@@ -84,19 +97,24 @@ def build(
     expressions = list(dict.fromkeys([*parsed.outcomes, *covariates]))
 
     table, scope = Table(data, subset), Scope()
+    check_unquoted_names([formula, *extra.values()], table.names)
     for expression in expressions:
         scope.bind(expression, table, context)
-    columns = _read_columns(table, scope, parsed, covariates)
     group = _group_column(table, parsed, groups)
+    try:
+        columns = _read_columns(table, scope, parsed, covariates)
+    except DateError as error:
+        raise DateError(error.args[0], error.args[1], error.args[2], group) from None
     weight_name = _add_weights(table, columns, weights, freq_weights)
     sample = complete_rows(table, columns, group)
     _check_losses(sample, missing)
-    sample, by_subject = _apply_weights(sample, weight_name)
+    sample, by_subject = _apply_weights(sample, weight_name, parsed, scope)
     _settle_levels(sample, scope.columns(*parsed.outcomes))
 
     repeats = None if by_subject is None or freq_weights is None else by_subject[sample.subject]
     values = {e.label: _learn_value(scope, e, sample, repeats) for e in expressions}
-    encodings = {e.label: learn_encoding(e.label, values[e.label]) for e in factors}
+    encodings = {e.label: learn_encoding(e.label, values[e.label], repeats) for e in factors}
+    check_random_factors(parsed, encodings, scope, sample)
     levels = _levels_by_column(scope, factors, encodings, sample)
     design = Design(
         formula=formula,
@@ -117,8 +135,15 @@ def build(
             for name, column in sample.columns.items()
             if isinstance(column, Labels)
         },
+        _probes={
+            e.label: probe
+            for e in expressions
+            if own_functions(scope, e) and (probe := take_probe(scope, e, sample.columns))
+        },
+        dropped_scores=dropped_scores(parsed, scope, table, columns, sample),
     )
     warn_of_labels(sample)
+    warn_of_rare_levels({e.label: values[e.label] for e in factors if e.label != group}, repeats)
     warn_of_duplicates(table.data, sample, list(design.variables), design.response_columns)
     if not (parsed.response.is_name or parsed.failures):
         # The model checks the score itself, in which a transformation would hide a code.
@@ -194,11 +219,18 @@ def _check_losses(sample: Sample, missing: str) -> None:
         )
 
 
-def _apply_weights(sample: Sample, name: str | None) -> tuple[Sample, FloatArray | None]:
+def _apply_weights(
+    sample: Sample, name: str | None, parsed: Formula, scope: Scope
+) -> tuple[Sample, FloatArray | None]:
     """Return the subjects whose weight is positive, and those weights."""
     if name is None:
         return sample, None
-    weights = subject_weights(name, np.asarray(sample.columns[name]), sample.subject, sample.ids)
+    by_row, advice = np.asarray(sample.columns[name]), ""
+    if not (parsed.failures or scope.is_stateful(parsed.response)):
+        score = scope.evaluate(parsed.response, sample.columns)
+        if getattr(score, "dtype", None) == np.float64:
+            advice = proportion_advice(parsed.response_name, np.asarray(score), name, by_row)
+    weights = subject_weights(name, by_row, sample.subject, sample.ids, advice)
     if not weights.any():
         raise FormulaError(f"The weights {name!r} are all 0, which leaves no subject to fit.")
     if not weights.all():

@@ -1,6 +1,6 @@
 """Warn of data that can be fitted, but is probably not what the user meant."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,9 @@ from mixedcog._typing import FloatArray
 from mixedcog._warn import warn
 from mixedcog.formula.codes import stray_code
 from mixedcog.formula.columns import Column
-from mixedcog.formula.errors import count
-from mixedcog.formula.labels import Labels, warn_of_lookalikes
+from mixedcog.formula.encoding import Value, rare_levels
+from mixedcog.formula.errors import count, listing
+from mixedcog.formula.labels import Labels, plain_levels, warn_of_lookalikes
 from mixedcog.formula.sample import Sample
 from mixedcog.formula.variables import Tally
 
@@ -27,6 +28,19 @@ def warn_of_labels(sample: Sample) -> None:
             warn_of_lookalikes(name, column.levels, "levels")
     if sample.group is not None and sample.ids.dtype.kind not in "biufmM":
         warn_of_lookalikes(sample.group, sample.ids.tolist(), "ids")
+
+
+def warn_of_rare_levels(values: Mapping[str, Value], repeats: FloatArray | None) -> None:
+    """Warn of levels with so few rows that they may be slips of typing."""
+    for label, value in values.items():
+        if isinstance(value, Labels) and (rare := rare_levels(value, repeats)):
+            plain = set(plain_levels(value.levels))
+            if rare := [level for level in rare if level in plain]:
+                warn(
+                    f"{label!r} has only one or two rows at the level {listing(rare)}, too few to "
+                    "estimate an effect. Correct it if it is mistyped, or merge it with another.",
+                    ValueWarning,
+                )
 
 
 def warn_of_missing_code(name: str, tally: Tally) -> None:

@@ -13,7 +13,7 @@ from statsmodels.tools.sm_exceptions import ValueWarning
 from mixedcog._typing import BoolArray, FloatArray
 from mixedcog._warn import warn
 from mixedcog.formula.errors import FormulaError, listing
-from mixedcog.formula.labels import Labels, Level, as_labels
+from mixedcog.formula.labels import SAS_ZERO, Labels, Level, as_labels
 
 Column = FloatArray | Labels
 
@@ -96,26 +96,41 @@ def _read(name: str, series: "pd.Series[Any]") -> Column:
     dtype = series.dtype
     if dtype.kind in "biuf":
         if isinstance(dtype, np.dtype):
-            return np.asarray(series.to_numpy(), dtype=np.float64)
-        return series.to_numpy(dtype=np.float64, na_value=np.nan)
+            values = np.asarray(series.to_numpy(), dtype=np.float64)
+        else:
+            values = series.to_numpy(dtype=np.float64, na_value=np.nan)
+        is_zero = (values > SAS_ZERO[0]) & (values < SAS_ZERO[1])
+        return np.where(is_zero, 0.0, values) if is_zero.any() else values
     kind = "category" if isinstance(dtype, pd.CategoricalDtype) else infer_dtype(series)
     if dtype.kind == "m" or kind.startswith("timedelta"):
         raise FormulaError(
-            f"{name!r} is a duration. Turn it into a number, such as years of elapsed time: "
-            f"data[{name!r}] / pd.Timedelta(days=365.25)."
+            f"{name!r} is a duration. Before the fit, make a column of elapsed time, and use that: "
+            f"data['years'] = pd.to_timedelta(data[{name!r}]) / pd.Timedelta(days=365.25)"
         )
     if dtype.kind == "M" or kind.startswith(("date", "time", "period")):
-        raise _date_error(name, "a date")
+        is_period = isinstance(dtype, pd.PeriodDtype)
+        dates = "{}.dt.to_timestamp()" if is_period else "pd.to_datetime({})"
+        raise DateError(name, "a date", dates)
     if kind == "complex":
         raise FormulaError(f"{name!r} holds complex numbers; take their real part.")
     return read_labels(name, series)
 
 
-def _date_error(name: str, what: str, note: str = "") -> FormulaError:
-    return FormulaError(
-        f"{name!r} is {what}. Use elapsed time instead, such as the years since the first visit: "
-        f"(date - first_date).dt.days / 365.25.{note}"
-    )
+class DateError(FormulaError):
+    """A column holds dates. ``dates`` is code that makes timestamps of it, with {} for it."""
+
+    def __init__(self, name: str, what: str, dates: str, group: str | None = None) -> None:
+        super().__init__(name, what, dates, group)
+
+    def __str__(self) -> str:
+        name, what, dates, group = self.args
+        dates = dates.format(f"data[{name!r}]")
+        first = f"groupby(data[{group!r}]).transform('min')" if group else "min()"
+        return (
+            f"{name!r} is {what}. Before the fit, make a column of elapsed time, such as the years "
+            "since the first visit, and use that in the formula: "
+            f"data['years'] = ({dates} - {dates}.{first}).dt.days / 365.25"
+        )
 
 
 def _is_number(level: Level) -> bool:
@@ -169,9 +184,11 @@ def _refuse_numbers_as_text(name: str, column: Labels, *, covariate: bool) -> No
     numeric = [p or bool(_FORMATTED.fullmatch(t)) for p, t in zip(plain, texts, strict=True)]
     if not mostly(numeric):
         if mostly([bool(_DATE.fullmatch(text)) for text in texts]):
-            raise _date_error(
-                name, f"a date held as text ({texts[0]!r}); see pd.to_datetime", as_factor
-            )
+            day_first = any(re.match(r"(1[3-9]|[23]\d)[-/.]\d", text) for text in texts)
+            options = ", dayfirst=True" * day_first
+            dates = f"pd.to_datetime({{}}.astype(object), format='mixed'{options})"
+            what = f"a date held as text ({texts[0]!r}).{as_factor}".removesuffix(".")
+            raise DateError(name, what, dates)
         return
     if formatted := [t for t, p, n in zip(texts, plain, numeric, strict=True) if n and not p]:
         # The first format is ambiguous, so prefer an example of any other.

@@ -1,7 +1,7 @@
 """What a formula learnt from the fitted data, and its use on new data."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from mixedcog.formula.expression import Expression
 from mixedcog.formula.labels import Labels, Level
 from mixedcog.formula.layout import Layout
 from mixedcog.formula.parser import parse, terms_by_part
+from mixedcog.formula.probes import Probe
 from mixedcog.formula.response import as_vector, code_response
 from mixedcog.formula.rows import Rows
 from mixedcog.formula.sample import Sample, complete_rows
@@ -21,6 +22,7 @@ from mixedcog.formula.scope import Scope
 from mixedcog.formula.state import from_plain, to_plain
 from mixedcog.formula.table import Table
 from mixedcog.formula.terms import term_label
+from mixedcog.formula.trust import check_harmless
 from mixedcog.formula.variables import Variable
 
 _STATE_VERSION = 1
@@ -28,9 +30,9 @@ _STATE_VERSION = 1
 
 @dataclass(eq=False, repr=False)
 class Design:
-    """The coding of a model's formulas. It holds nothing about any row or subject.
+    """The coding of a model's formulas.
 
-    Made by `build`.
+    Made by `build`. Before it is shared, ``anonymous_design`` rounds what it took from the data.
 
     Attributes
     ----------
@@ -51,6 +53,9 @@ class Design:
         The sets of random columns that are correlated with each other.
     variables : dict of str to Variable
         Each data column used by a part or an offset.
+    dropped_scores : dict of str to tuple
+        For each column whose missing values took away unusual scores: how many, their mean,
+        and the mean of the scores used.
     """
 
     formula: str
@@ -65,6 +70,9 @@ class Design:
     _encodings: dict[str, Encoding]
     # The levels of each column that was read as a factor, and whether they are ordered.
     _factors: dict[str, tuple[tuple[Level, ...], bool]]
+    # By label, for each expression that calls a function of the user's.
+    _probes: dict[str, Probe] = field(default_factory=dict)
+    dropped_scores: dict[str, tuple[int, float, float]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._parsed = parse(self.formula)
@@ -93,6 +101,30 @@ class Design:
             found += self._layouts[part].expressions
             found += self._parsed.offsets if part == "fixed" else ()
         return list(dict.fromkeys(found))
+
+    @property
+    def expressions(self) -> list[Expression]:
+        """Every expression that the design may evaluate."""
+        total = filter(None, [self._parsed.total])
+        return list(dict.fromkeys([*self._expressions(self.parts), *self._parsed.outcomes, *total]))
+
+    def contrasted_factors(self) -> dict[str, tuple[str | None, Encoding]]:
+        """By label, the factors coded by contrasts: the column that each is, if any, and how."""
+        products = [product for layout in self._layouts.values() for product in layout.products]
+        reduced = {label for product in products for label, full in product.items() if not full}
+        found = {}
+        for expression in self._expressions(self.parts):
+            encoding = self._encodings.get(expression.label)
+            if encoding and encoding.levels and expression.label in reduced:
+                column, role = self._scope.uses(expression)[0]
+                found[expression.label] = (column if role in ("bare", "factor") else None, encoding)
+        return found
+
+    def check_functions(self, expressions: Iterable[Expression]) -> None:
+        """Raise if a function of the user's has changed since the fit."""
+        for expression in expressions:
+            if probe := self._probes.get(expression.label):
+                probe.check(self._scope, expression)
 
     def part_variables(self, part: str) -> list[str]:
         """The data columns that a part needs; for ``"fixed"``, those of the offset too."""
@@ -169,6 +201,7 @@ class Design:
     def _values(self, sample: Sample, expressions: list[Expression]) -> dict[str, Value]:
         if not len(sample):
             return {e.label: {"": np.empty(0)} for e in expressions}
+        self.check_functions(expressions)
         return {e.label: compute(self._scope, e, sample.columns, len(sample)) for e in expressions}
 
     def assemble(
@@ -211,22 +244,35 @@ class Design:
         FormulaError
             If a formula uses a function that cannot be imported by name.
         """
-        content = {field.name.lstrip("_"): getattr(self, field.name) for field in fields(self)}
+        content = {f.name.lstrip("_"): getattr(self, f.name) for f in fields(self)}
         content["scope"] = vars(self._scope)
-        for name in ("variables", "encodings"):
+        for name in ("variables", "encodings", "probes"):
             content[name] = {key: asdict(value) for key, value in content[name].items()}
         return {"version": _STATE_VERSION} | {k: to_plain(v, k) for k, v in content.items()}
 
     @classmethod
-    def from_state(cls, state: Mapping[str, Any]) -> "Design":
-        """Rebuild a design from `to_state`. Formulas are code: open only states you trust."""
+    def from_state(cls, state: Mapping[str, Any], trusted: bool = False) -> "Design":
+        """Rebuild a design from `to_state`.
+
+        Raises
+        ------
+        FormulaError
+            Unless ``trusted``, if it needs more than our functions and NumPy's maths.
+        """
         if state.get("version") != _STATE_VERSION:
             raise FormulaError(
                 f"The saved formula has format {state.get('version')!r}, but this release reads "
                 f"format {_STATE_VERSION}. Upgrade mixedcog."
             )
-        content = {f.name: from_plain(state[f.name.lstrip("_")]) for f in fields(cls)}
+        content = {
+            f.name: from_plain(state[key], trusted)
+            for f in fields(cls)
+            if (key := f.name.lstrip("_")) in state
+        }
         content["_scope"] = Scope(**content["_scope"])
-        for name, kind in (("variables", Variable), ("_encodings", Encoding)):
-            content[name] = {key: kind(**value) for key, value in content[name].items()}
-        return cls(**content)
+        for name, kind in (("variables", Variable), ("_encodings", Encoding), ("_probes", Probe)):
+            content[name] = {key: kind(**value) for key, value in content.get(name, {}).items()}
+        design = cls(**content)
+        if not trusted:
+            check_harmless(design._scope, design.expressions)
+        return design

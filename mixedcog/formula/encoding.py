@@ -24,6 +24,8 @@ from mixedcog.formula.scope import Scope
 # A factor, or numeric columns keyed by the suffix of their names ("" for a lone column).
 Value = Labels | dict[str, FloatArray]
 
+_RARE_ROWS = 2
+
 
 @dataclass(frozen=True)
 class Encoding:
@@ -63,7 +65,7 @@ class Encoding:
 
 def compute(scope: Scope, expression: Expression, columns: Mapping[str, Column], n: int) -> Value:
     """Evaluate an expression on ``n`` complete rows, and check that every value is finite."""
-    value = _as_value(expression.label, scope.evaluate(expression, columns), n)
+    value = as_value(expression.label, scope.evaluate(expression, columns), n)
     if isinstance(value, Labels):
         flags = [value.codes >= 0]
     else:
@@ -86,7 +88,8 @@ def _cell(column: Column, row: int) -> Level:
     return column.levels[column.codes[row]] if isinstance(column, Labels) else as_level(column[row])
 
 
-def _as_value(label: str, result: Any, n: int) -> Value:
+def as_value(label: str, result: Any, n: int) -> Value:
+    """What an expression gave for ``n`` rows, as a factor or numeric columns."""
     if isinstance(result, Labels) and len(result) == n:
         return result
     if isinstance(result, pd.DataFrame | dict):
@@ -144,7 +147,15 @@ def _same(left: list[Level], right: list[Level]) -> bool:
     return bool(np.allclose(np.array(left, float), np.array(right, float), rtol=1e-6, atol=1e-12))
 
 
-def learn_encoding(label: str, value: Value) -> Encoding:
+def rare_levels(value: Labels, repeats: FloatArray | None) -> list[Level]:
+    """The levels with only one or two rows, if some other level has more."""
+    counts = np.bincount(value.codes, repeats, len(value.levels))
+    if counts.max() <= _RARE_ROWS:
+        return []
+    return [level for level, n in zip(value.levels, counts, strict=True) if 0 < n <= _RARE_ROWS]
+
+
+def learn_encoding(label: str, value: Value, repeats: FloatArray | None = None) -> Encoding:
     """Fix the columns, and a factor's levels and contrasts, from the fitted rows."""
     if not isinstance(value, Labels):
         return Encoding(tuple(value))
@@ -162,10 +173,11 @@ def learn_encoding(label: str, value: Value) -> Encoding:
         )
     contrasts = value.contrasts
     try:
-        contrasts = contrasts() if isinstance(contrasts, type) else contrasts
-        if isinstance(contrasts, TreatmentContrasts):
-            levels.insert(0, levels.pop(_reference(contrasts, levels)))
-        elif contrasts is not None:
+        contrasts = contrasts() if callable(contrasts) else contrasts
+        if contrasts is None or isinstance(contrasts, TreatmentContrasts):
+            rare = [] if value.ordered else rare_levels(value, repeats)
+            levels.insert(0, levels.pop(_reference(contrasts, levels, set(rare))))
+        else:
             if not isinstance(contrasts, Contrasts):
                 contrasts = CustomContrasts(contrasts)
             matrix = contrasts.get_coding_matrix(levels)
@@ -179,9 +191,10 @@ def learn_encoding(label: str, value: Value) -> Encoding:
     return Encoding(tuple(f"[T.{level}]" for level in levels[1:]), tuple(levels))
 
 
-def _reference(contrasts: Any, levels: list[Level]) -> int:
-    if contrasts.base is UNSET:
-        return -1 if isinstance(contrasts, SASContrasts) else 0
+def _reference(contrasts: Any, levels: list[Level], rare: set[Level]) -> int:
+    if contrasts is None or contrasts.base is UNSET:
+        common = [i for i, level in enumerate(levels) if level not in rare]
+        return common[-1 if isinstance(contrasts, SASContrasts) else 0]
     base = as_level(contrasts.base)
     # R users name a numeric level in quotes.
     matches = [i for i, level in enumerate(levels) if base in (level, str(level))]

@@ -96,7 +96,7 @@ class Expression:
 
     def run(self, values: dict[str, Any]) -> Any:
         """Evaluate, given a value for each alias."""
-        return eval(self.code, {**_ELEMENTWISE, **values})
+        return eval(self.code, {"__builtins__": {}, **_ELEMENTWISE, **values})
 
 
 @lru_cache(maxsize=4096)

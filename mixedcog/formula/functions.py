@@ -12,11 +12,19 @@ from mixedcog.formula.labels import Labels, as_labels, as_level
 
 def categorical(x: Any, contrasts: Any = None, *, levels: Any = None) -> Labels:
     """formulaic's ``C``: treat ``x`` as a factor."""
-    return replace(factor(x, levels), contrasts=contrasts)
+    values = factor(x, levels)
+    return values if contrasts is None else replace(values, contrasts=contrasts)
+
+
+def ordered_factor(x: Any, levels: Any = None, labels: Any = None) -> Labels:
+    """R's ``ordered``: a factor with polynomial contrasts."""
+    return replace(factor(x, levels, labels), contrasts=ContrastsRegistry.poly)
 
 
 def factor(x: Any, levels: Any = None, labels: Any = None, ordered: bool = False) -> Labels:
-    """R's ``factor``. Only ``levels`` can declare an order, so ``ordered`` changes nothing."""
+    """R's ``factor``. Only ``levels`` can declare the order of a score."""
+    if ordered:
+        return ordered_factor(x, levels, labels)
     values = as_labels(x)
     if levels is None:
         if labels is not None:
@@ -51,6 +59,7 @@ def _log(x: Any, base: float | None = None) -> Any:
     return np.log(x) if base is None else np.log(x) / np.log(base)
 
 
+# A new formula cannot use cs, but a saved one may.
 STATEFUL: dict[str, Any] = {
     name: getattr(bases, name) for name in ("bs", "cc", "center", "cr", "ns", "poly", "scale")
 } | {"cs": bases.cr, "standardize": bases.scale}
@@ -66,7 +75,8 @@ CONTRASTS: dict[str, Any] = {
 # Functions whose result for a row depends on no other row, once their state is fixed.
 ROW_WISE: dict[str, Any] = {
     **STATEFUL,
-    **dict.fromkeys(("factor", "as.factor", "ordered", "as.ordered"), factor),
+    **dict.fromkeys(("factor", "as.factor"), factor),
+    **dict.fromkeys(("ordered", "as.ordered"), ordered_factor),
     **CONTRASTS,
     **{name: getattr(np, name) for name in ("abs", "floor", "round", "sign", "sqrt", "sin", "cos")},
     **{name: getattr(np, name) for name in ("exp", "exp2", "expm1", "log10", "log1p", "log2")},

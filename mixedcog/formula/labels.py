@@ -1,6 +1,7 @@
 """Categorical values, held as integer codes and plain Python levels."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -16,6 +17,9 @@ from mixedcog._warn import warn
 from mixedcog.formula.errors import FormulaError, listing
 
 Level = bool | int | float | str
+
+# pandas reads the 0 of a SAS transport file as 16 ** -65.
+SAS_ZERO = (5.3e-79, 5.5e-79)
 
 _MISSING_WORDS = frozenset({".", "na", "n/a", "nan", "<na>", "#n/a", "null", "#null!"})
 
@@ -52,13 +56,13 @@ class Labels:
 
     def recode(self, levels: Sequence[Level], name: str) -> "Labels":
         """Code against ``levels``, which must hold every value."""
-        known = set(levels)
-        if unseen := [level for level in self.used().levels if level not in known]:
+        known = [as_level(level) for level in levels]
+        if unseen := sorted(set(self.used().levels).difference(known), key=sort_key):
             raise FormulaError(
                 f"{name!r} has the unknown level {listing(unseen)}; the model's levels are "
                 f"{listing(levels)}. Recode or remove those rows."
             )
-        return self._relabel(levels)
+        return replace(self._relabel(known), levels=tuple(levels))
 
     def _relabel(self, levels: Sequence[Level]) -> "Labels":
         levels = tuple(levels)
@@ -70,13 +74,19 @@ class Labels:
         return pd.Categorical.from_codes(self.codes, pd.Index(self.levels), ordered=self.ordered)
 
 
+def factorize(values: Any) -> tuple[IntArray, Any]:
+    """``pd.factorize``, which in pandas 2.2 warns of the arrays that wrap NumPy's own."""
+    is_wrapped = type(values) is pd.arrays.NumpyExtensionArray
+    return pd.factorize(np.asarray(values) if is_wrapped else values)
+
+
 def as_labels(values: Any) -> Labels:
     """Read any vector as a factor. Levels are sorted unless declared; blank text is missing."""
     if isinstance(values, Labels):
         return values
     values = values.array if isinstance(values, pd.Series | pd.Index) else values
     declared = isinstance(values, pd.Categorical)
-    codes, distinct = (values.codes, values.categories) if declared else pd.factorize(values)
+    codes, distinct = (values.codes, values.categories) if declared else factorize(values)
     found = [as_level(value) for value in distinct.tolist()]
     levels = [level for level in dict.fromkeys(found) if not is_blank(level)]
     if not declared:
@@ -91,7 +101,8 @@ def as_level(value: object) -> Level:
     if isinstance(value, int | np.integer):
         return int(value)
     if isinstance(value, Real | Decimal):
-        return int(float(value)) if float(value).is_integer() else float(value)
+        number = 0.0 if SAS_ZERO[0] < float(value) < SAS_ZERO[1] else float(value)
+        return int(number) if number.is_integer() else number
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
@@ -109,6 +120,14 @@ def fold(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("\ufeff", "").replace("\u200b", "")
     return "".join(text.casefold().split())
+
+
+def plain_levels(levels: Sequence[Level]) -> list[Level]:
+    """The levels that `warn_of_lookalikes` would not name."""
+    folded = [fold(str(level)) for level in levels]
+    times = Counter(folded)
+    pairs = zip(levels, folded, strict=True)
+    return [level for level, text in pairs if times[text] == 1 and text not in _MISSING_WORDS]
 
 
 def warn_of_lookalikes(name: str, values: Sequence[object], noun: str) -> None:

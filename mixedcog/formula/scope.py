@@ -24,6 +24,7 @@ from mixedcog.formula.table import Table
 _ABSENT = object()
 _VECTORS = (np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray, list, tuple)
 _MISSING_VALUE_CALL = re.compile(r"\b(is\.na|isna|isnan|isnull|notna|notnull|fillna|nan_to_num)\(")
+_GAMLSS_SMOOTHERS = ("cs", "scs", "pb", "pbm", "pbz", "ps", "lo")
 _FROM_CALLER = "Only functions, constants and knots may come from Python variables. "
 
 
@@ -53,6 +54,8 @@ class Scope:
                 "dropped before terms are evaluated. Compute it as a column of the data."
             )
         for name in expression.names:
+            if name.role == "call" and name.text == "cs":
+                raise _unknown_function(name)
             if name.role == "call" and name.text in ROW_WISE:
                 _warn_if_hidden(name, context.get(name.text))
             elif reference := _find_reference(name, table):
@@ -89,13 +92,26 @@ class Scope:
             value = value.tolist()
         self.captured[name.text] = value if callable(value) else copy.deepcopy(value)
 
-    def _reference(self, name: Name) -> list[str] | None:
+    def is_captured(self, name: Name) -> bool:
+        """Whether a name stands for a value from the caller's namespace."""
+        if self.reference(name) is not None or name.text not in self.captured:
+            return False
+        return name.role != "call" or (
+            name.text not in ROW_WISE and callable(self.captured[name.text])
+        )
+
+    def captured_by(self, expression: Expression) -> dict[str, Any]:
+        """The values that an expression takes from the caller's namespace."""
+        return {n.text: self.captured[n.text] for n in expression.names if self.is_captured(n)}
+
+    def reference(self, name: Name) -> list[str] | None:
+        """The column and attributes that a name reads, if it reads the data."""
         reference = self.references.get(name.text)
         return None if reference and name.role == "call" and len(reference) == 1 else reference
 
     def uses(self, expression: Expression) -> list[tuple[str, str]]:
         """The (column, role) of each name that reads the data."""
-        found = ((self._reference(name), name.role) for name in expression.names)
+        found = ((self.reference(name), name.role) for name in expression.names)
         return [(reference[0], role) for reference, role in found if reference]
 
     def columns(self, *expressions: Expression) -> tuple[str, ...]:
@@ -107,7 +123,7 @@ class Scope:
         return not expression.may_mix_rows and all(map(self._is_row_wise, expression.names))
 
     def _is_row_wise(self, name: Name) -> bool:
-        if reference := self._reference(name):
+        if reference := self.reference(name):
             return len(reference) == 1
         if name.role == "call" and name.text in ROW_WISE:
             return True
@@ -118,16 +134,33 @@ class Scope:
         return any(self._is_stateful(name) for name in expression.names)
 
     def _is_stateful(self, name: Name) -> bool:
-        if name.role != "call" or self._reference(name):
+        if name.role != "call" or self.reference(name):
             return False
         return name.text in STATEFUL or hasattr(self._constant(name), "__is_stateful_transform__")
 
     def _constant(self, name: Name) -> Any:
         if name.role == "call" and name.text in ROW_WISE:
             return ROW_WISE[name.text]
-        value = self.captured.get(name.text, _ABSENT)
-        unusable = value is _ABSENT or (name.role == "call" and not callable(value))
-        return _built_in(name) if unusable else value
+        return self.captured[name.text] if self.is_captured(name) else _built_in(name)
+
+    def stateful_arguments(
+        self, expression: Expression, columns: Mapping[str, Column]
+    ) -> dict[str, Any]:
+        """What each stateful function is applied to, by its key in ``states``."""
+        aliases = {name.alias for name in expression.names if self._is_stateful(name)}
+        if not aliases:
+            return {}
+        as_series = not self.is_row_wise(expression)
+        values = {n.alias: self._value(expression, n, columns, as_series) for n in expression.names}
+        found = {}
+
+        def record(alias: str, x: Any, *args: Any, **options: Any) -> Any:
+            found[_state_key(expression, alias)] = x
+            return values[alias](x, *args, **options)
+
+        with np.errstate(all="ignore"):
+            expression.run(values | {alias: partial(record, alias) for alias in aliases})
+        return found
 
     def evaluate(self, expression: Expression, columns: Mapping[str, Column]) -> Any:
         """Run an expression. The first run of a stateful function fixes its state."""
@@ -157,11 +190,11 @@ class Scope:
     def _value(
         self, expression: Expression, name: Name, columns: Mapping[str, Column], as_series: bool
     ) -> Any:
-        reference = self._reference(name)
+        reference = self.reference(name)
         if reference is None:
             value = self._constant(name)
             if self._is_stateful(name):
-                state = self.states.setdefault(f"{expression.label} {name.alias}", {})
+                state = self.states.setdefault(_state_key(expression, name.alias), {})
                 return partial(value, _state=state)
             return value
         column: Any = columns[reference[0]]
@@ -169,9 +202,15 @@ class Scope:
             return column
         if isinstance(column, Labels):
             column = column.numbers() if column.is_numeric else column.to_pandas()
+            if reference[1:2] == ["map"]:  # Mapping categories to numbers would give categories.
+                column = np.asarray(column)
         if as_series:
             column = pd.Series(column, name=reference[0], copy=True)
         return reduce(getattr, reference[1:], column)
+
+
+def _state_key(expression: Expression, alias: str) -> str:
+    return f"{expression.label} {alias}"
 
 
 def _find_reference(name: Name, table: Table) -> list[str] | None:
@@ -216,7 +255,13 @@ def _unknown_function(name: Name) -> FormulaError:
         return FormulaError("cbind(correct, wrong) can only be the whole left-hand side.")
     if name.text == "offset":
         return FormulaError("offset(x) can only be added to the fixed terms: y ~ t + offset(x).")
-    smooth = ["ns"] if name.text in ("s", "pb", "te", "rcs") else []
+    if name.text in _GAMLSS_SMOOTHERS:
+        return FormulaError(
+            f"In gamlss, {name.text}() is a penalised smoother, which is not available under that "
+            "name. Did you mean ns()? ns(x, df=4) is a regression spline with 4 parameters; "
+            "gamlss's df=3 counts those beyond the straight line, so is about as flexible."
+        )
+    smooth = ["ns"] if name.text in ("s", "te", "rcs") else []
     close = smooth or difflib.get_close_matches(name.text, ROW_WISE, n=1, cutoff=0.7)
     hint = f"Did you mean {close[0]}()?" if close else "Define or import it before the call."
     return FormulaError(

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from mixedcog.formula.errors import FormulaError
+from mixedcog.formula.trust import NUMPY_MATHS, needs_trust
 
 
 def to_plain(value: Any, name: str) -> Any:
@@ -34,15 +35,19 @@ def to_plain(value: Any, name: str) -> Any:
     return _tagged("import", _import_path(value, name))
 
 
-def from_plain(value: Any) -> Any:
-    """Undo `to_plain`."""
+def from_plain(value: Any, trusted: bool = False) -> Any:
+    """Undo `to_plain`. Unless ``trusted``, nothing is imported: only NumPy's maths is known."""
     match value:
         case {"$": "float", "value": text}:
             return float(text)
         case {"$": "tuple", "value": items}:
-            return tuple(from_plain(items))
+            return tuple(from_plain(items, trusted))
         case {"$": "dict", "value": pairs}:
-            return dict(from_plain(pairs))
+            return dict(from_plain(pairs, trusted))
+        case {"$": "import", "value": [module, name]} if not trusted:
+            if module != "numpy" or name not in NUMPY_MATHS:
+                raise needs_trust([f"{module}.{name}"])
+            return NUMPY_MATHS[name]
         case {"$": "import", "value": [module, name]}:
             try:
                 return reduce(getattr, name.split("."), importlib.import_module(module))
@@ -52,9 +57,9 @@ def from_plain(value: Any) -> Any:
                     "Install that module, or put it on the path."
                 ) from error
         case dict():
-            return {key: from_plain(item) for key, item in value.items()}
+            return {key: from_plain(item, trusted) for key, item in value.items()}
         case list():
-            return [from_plain(item) for item in value]
+            return [from_plain(item, trusted) for item in value]
     return value
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.formula.errors import FormulaError
-from mixedcog.formula.labels import as_level, is_blank, sort_key
+from mixedcog.formula.labels import as_level, factorize, is_blank, sort_key
 
 
 def read_ids(name: str, series: "pd.Series[Any]") -> tuple[IntArray, "pd.Index[Any]"]:
@@ -39,9 +39,9 @@ def _factorize(series: "pd.Series[Any]") -> tuple[IntArray, Any]:
         with suppress(TypeError, ValueError):  # pd.NA and arrays cannot be compared.
             if len(run_starts(values[:200])) < 100:
                 starts = run_starts(values)
-                codes, distinct = pd.factorize(series.array.take(starts))
+                codes, distinct = factorize(series.array.take(starts))
                 return np.repeat(codes, np.diff(starts, append=len(values))), distinct
-    return pd.factorize(series.array)
+    return factorize(series.array)
 
 
 def _order_of_text(ids: list[Any]) -> IntArray:
@@ -95,7 +95,7 @@ def check_weights(name: str, weights: FloatArray, *, whole: bool) -> None:
 
 
 def subject_weights(
-    name: str, weights: FloatArray, subject: IntArray, ids: "pd.Index[Any]"
+    name: str, weights: FloatArray, subject: IntArray, ids: "pd.Index[Any]", advice: str = ""
 ) -> FloatArray:
     """Reduce the weights of rows sorted by subject to one for each subject."""
     first = weights[run_starts(subject)]
@@ -105,6 +105,6 @@ def subject_weights(
         raise FormulaError(
             f"The weights {name!r} must be constant within a subject, but subject "
             f"{ids[subject[row]]} has {first[subject[row]]} and {weights[row]}. Give each "
-            "subject one weight, such as that of the first visit."
+            f"subject one weight, such as that of the first visit. {advice}".rstrip()
         )
     return first

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
@@ -28,6 +29,11 @@ class Table:
             for label in [*self.data.index.names, *self.data.columns.tolist()]
             if label is not None
         }
+
+    @property
+    def names(self) -> list[str]:
+        """The names of the columns."""
+        return list(self._labels)
 
     @cached_property
     def _composed(self) -> dict[str, str]:
@@ -109,12 +115,27 @@ def _as_frame(data: Any) -> pd.DataFrame:
         one_row = all(np.ndim(value) == 0 for value in data.values())
         data = pd.DataFrame([dict(data)] if one_row else dict(data))
     if not isinstance(data, pd.DataFrame):
-        raise TypeError(
-            f"The data must be a pandas DataFrame with one row a visit, not {type(data).__name__}."
-        )
+        data = _from_other_library(data)
+    assert isinstance(data, pd.DataFrame)
     if data.columns.nlevels > 1:
         raise FormulaError("The data has several levels of column names; flatten them to one.")
     return data
+
+
+def _from_other_library(data: Any) -> pd.DataFrame:
+    table = nw.from_native(data, pass_through=True)
+    if not isinstance(table, nw.DataFrame):
+        advice = " Collect it first." if isinstance(table, nw.LazyFrame) else ""
+        raise TypeError(
+            "The data must be a pandas DataFrame, or a polars or Arrow table, with one row a "
+            f"visit, not {type(data).__name__}.{advice}"
+        )
+    frame = table.to_pandas()
+    # Their unordered categories come in the order of the rows, which must not choose the reference.
+    for name, column in frame.select_dtypes("category").items():
+        if not column.cat.ordered:
+            frame[name] = column.cat.reorder_categories(column.cat.categories.sort_values())
+    return frame
 
 
 def _align(name: str, series: "pd.Series[Any]", index: "pd.Index[Any]") -> "pd.Series[Any]":

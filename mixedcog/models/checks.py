@@ -4,6 +4,7 @@ import numpy as np
 
 from mixedcog._typing import BoolArray, FloatArray
 from mixedcog.formula import Design, Rows
+from mixedcog.formula.misreadings import proportion_advice
 from mixedcog.mixing import Mixing
 from mixedcog.observation.base import Observation
 
@@ -27,6 +28,16 @@ def check_membership(design: Design, rows: Rows) -> None:
             f"a subject ({design.group} {rows.ids[rows.subject[row]]}), but a subject has one "
             "class. Use a value that is constant within subjects, such as its first."
         )
+
+
+def check_proportions(design: Design, rows: Rows, observation: Observation) -> None:
+    """Raise if a binomial score is a proportion, with its totals given as weights."""
+    name = design.weights or design.freq_weights
+    if "binomial" not in observation.label or rows.y is None or rows.weights is None or not name:
+        return
+    advice = proportion_advice(design.response_name, rows.y, name, rows.weights)
+    if advice and (rows.y % 1).any():
+        raise ValueError(f"The {observation.label} needs counts. {advice}")
 
 
 def check_subjects(design: Design, rows: Rows, mixing: Mixing) -> None:

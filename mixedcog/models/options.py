@@ -25,12 +25,36 @@ _ADVICE = {
     "k n_components": "Pass mixing=MassPoints(K) or mixing=LatentClasses(G).",
     "range max_score maximum bd trials size": "Pass score_range=(lowest, highest).",
     "intnodes knots": "Pass link=mixedcog.links.Splines(knots=...).",
+    "nwg": (
+        "For a covariance that is proportional between classes, pass "
+        'mixing=LatentClasses(2, covariance="proportional").'
+    ),
+    "cor correlation corstruct cov_struct": (
+        'For serial correlation, pass serial=mc.AR1("t") or serial=mc.Brownian("t").'
+    ),
+    "randomy": 'For a random intercept of each test\'s own, pass specific="(1|id)".',
+    "contrast": 'For an effect that differs between tests, pass specific="sex".',
+    "survival surv survobject timevar timedepvar cause": (
+        'For a joint model, pass event=mc.Event("Surv(entry, exit, status) ~ sex", time="t").'
+    ),
+    "hazard hazardtype hazardnodes hazardrange logscale": (
+        'The baseline hazard is an option of the event: event=mc.Event("Surv(exit, status) ~ '
+        'sex", time="t", baseline="weibull"), or "piecewise" or "splines".'
+    ),
+    "fixed": "The formula is the first argument, as in 'mmse ~ age + (age|id)'.",
+    "sigma_formula sigma_fo dispformula": 'Pass sigma="age".',
+    "nu_formula nu_fo": 'Pass nu="age".',
+    "na_action": 'Pass missing="drop" or missing="raise".',
+    "b start": "Pass starting values to fit(), as start_params=.",
+    "maxiter cov_type start_params": "That is an option of fit().",
     "idiag": "For uncorrelated random effects, write (age||id).",
     "offset": "Write offset(x) in the formula.",
     "family sigma nu": "A family, with its sigma and nu, is an option of MixedGAMLSS.",
     "latent_scale": "That is an option of LatentProcessModel.",
     "reml": "Estimation is always by maximum likelihood; leave it out.",
-    "method optimizer nagq": "The optimiser and the quadrature need no settings; leave it out.",
+    "method optimizer nagq control convb convl convg nmc methinteg": (
+        "The optimiser and the quadrature need no settings; leave it out."
+    ),
 }
 _ADVICE_BY_OPTION = {name: text for names, text in _ADVICE.items() for name in names.split()}
 
@@ -56,7 +80,7 @@ def explains_options(method: Callable[P, T]) -> Callable[P, T]:
         for name in options:
             if name not in parameters:
                 close = difflib.get_close_matches(name.lower(), parameters, 1)
-                advice = _ADVICE_BY_OPTION.get(name.lower()) or (
+                advice = _ADVICE_BY_OPTION.get(name.lower().replace(".", "_")) or (
                     f"Did you mean {close[0]!r}?" if close else f"It takes {', '.join(keywords)}."
                 )
                 raise TypeError(

@@ -10,7 +10,7 @@ import numpy as np
 from mixedcog._typing import FloatArray
 from mixedcog.engine.panel import Panel
 from mixedcog.engine.threads import numerical_work, thread_map
-from mixedcog.formula.table import Table
+from mixedcog.formula.history import needs_matching
 from mixedcog.results.bands import PredictionResults
 from mixedcog.results.conditional import Conditional, find_subjects
 from mixedcog.results.marginal import Linearised, Population
@@ -51,8 +51,8 @@ class Prediction(Subjects):
             Averaged over the random effects; at the median of the latent level; or averaged
             over what each subject's scores say about their effects.
         history : DataFrame, optional
-            Visits, with ids and scores, to use in place of the fitted ones.
-            Implies ``level="subject"``.
+            Visits, with ids and scores, to use in place of the fitted ones. One subject's
+            need no id. Implies ``level="subject"``.
         component : str or int, optional
             One class or mass point, as ``"class2"`` or 2.
 
@@ -184,7 +184,7 @@ class Prediction(Subjects):
             has_ids = True
         else:
             is_implied = history is not None and len(known.ids) == 1
-            has_ids = not is_implied or Table(newdata).find(group) is not None
+            has_ids = not is_implied or needs_matching(group, history, newdata)
         targets = self._targets(quantity, newdata, "subject", component, groups=has_ids)
         subject = targets.subject * has_ids
         if has_ids and newdata is not None:

@@ -12,29 +12,27 @@ if TYPE_CHECKING:
     from mixedcog.storage.archive import File
 
 
-def load(fname: File) -> MixedResults:
+def load(fname: File, *, trusted: bool = False) -> MixedResults:
     """Open a fit that ``save`` wrote, in this release or an earlier one.
 
     Parameters
     ----------
     fname : path or binary file
+    trusted : bool
+        Let the formula import the modules that it names and run any code. By default it may
+        use only mixedcog's formula functions and NumPy's maths.
 
     Raises
     ------
     ValueError
-        If the file is damaged, of another kind, or from a newer release.
-
-    Notes
-    -----
-    The file holds no pickle, but a formula is code, which may import modules and runs
-    on prediction. Open only files from people you trust.
+        If the file is damaged, of another kind or from a newer release, or needs ``trusted``.
     """
     from mixedcog.results.results import MixedResults
     from mixedcog.storage import archive, state
 
     tree = archive.read(fname)
     try:
-        return MixedResults(*state.from_state(tree))
+        return MixedResults(*state.from_state(tree, trusted is True))
     except FormulaError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -63,13 +61,13 @@ class Saving(ResultsBase):
         ------
         ValueError
             For a ``Transform`` link, or a formula that calls a function which another
-            process could not import.
+            process could not import. With ``remove_data``, for a lookup by subject.
         """
         from mixedcog.storage import archive, state
         from mixedcog.storage.anonymous import anonymous
 
-        model = anonymous(self.model) if remove_data else self.model
-        archive.write(fname, state.to_state(model, self.estimate))
+        fit = self.model, self.estimate
+        archive.write(fname, state.to_state(*(anonymous(*fit) if remove_data else fit)))
 
     def remove_data(self) -> None:
         """Forget every id, score, covariate row and estimate for a subject.
@@ -77,16 +75,21 @@ class Saving(ResultsBase):
         The summary, tests, and prediction and simulation for new data still work. The
         model on which ``fit`` was called keeps its data.
 
+        Raises
+        ------
+        ValueError
+            If a formula looks values up by subject, as ``id.map(lookup)`` does.
+
         Notes
         -----
         What remains describes the sample as a whole: the estimates, the counts, the
         levels of factors and of the score, each covariate's mean and rounded range, and
-        the knots of splines, which by default lie at the extremes and quantiles of the
-        data. A mass point that holds one subject is still that subject's trajectory.
+        the rounded knots of splines, which move predictions very slightly.
+        A mass point that holds one subject is still that subject's trajectory.
         """
         from mixedcog.storage.anonymous import anonymous
 
-        self.__dict__ = type(self)(anonymous(self.model), self.estimate).__dict__
+        self.__dict__ = type(self)(*anonymous(self.model, self.estimate)).__dict__
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Whatever else the object holds is a cache.

@@ -8,6 +8,7 @@ from mixedcog._warn import warn
 from mixedcog.engine.likelihood import Likelihood
 from mixedcog.engine.threads import numerical_work
 from mixedcog.formula import Rows
+from mixedcog.formula.history import one_subject
 from mixedcog.models.base import outcome_of
 from mixedcog.models.checks import check_membership
 from mixedcog.results.base import ResultsBase
@@ -23,11 +24,12 @@ class Subjects(ResultsBase):
         ----------
         history : DataFrame, optional
             Visits, with ids, scores and covariates; by default those that were fitted.
-            Rows with a missing value are left out.
+            Those of one subject need no id. Rows with a missing value are left out.
         """
         if history is None:
             return self.model.rows, self.likelihood()
         design, observation = self.structure.design, self.structure.observation
+        history = one_subject(design, history, self.model.rows if self.model.has_data else None)
         rows = design.rows(history, response=True, groups=True)
         if not len(rows.subject):
             lacking = ", ".join(rows.dropped_by_column) or "any row"

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mixedcog._typing import FloatArray, IntArray
+from mixedcog.formula.coding import coding_notes, dropped_notes
 from mixedcog.formula.errors import count
 from mixedcog.report import Report, Table, format_number, format_pvalue
 from mixedcog.results.base import intervals, normal_quantile
@@ -54,11 +55,12 @@ class Summary(Components, Inference):
                 *self._covariance_tables(alpha),
                 *self._observation_tables(alpha),
             ]
+        dropped = dropped_notes(self.structure.design) if self.estimate.n_dropped else []
         return Report(
             title or self.model.title,
             list(self._facts()),
             tables,
-            notes=[message for kind, message in self.findings if kind == "note"],
+            notes=dropped + [message for kind, message in self.findings if kind == "note"],
             alerts=[message for kind, message in self.findings if kind != "note"],
         )
 
@@ -123,9 +125,7 @@ class Summary(Components, Inference):
     def _fixed_tables(self, alpha: float) -> Iterator[Table]:
         if not (where := self.parameters.where("fixed")).size:
             return
-        variables = self.structure.design.variables.items()
-        references = [f"{name} = {v.levels[0]}" for name, v in variables if v.levels is not None]
-        notes = [f"Reference level: {'; '.join(references)}."] if references else []
+        notes = coding_notes(self.structure.design)
         shared = f" common to all {self.structure.mixing.plural}" * bool(
             self.structure.varying_names
         )

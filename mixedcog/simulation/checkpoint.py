@@ -5,12 +5,14 @@ from __future__ import annotations
 import json
 import os
 import re
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mixedcog.simulation.fingerprint import fingerprint
 from mixedcog.simulation.trial import Analysis, Outcome, Trial
 
 _FORMAT = "mixedcog study checkpoint 1"
@@ -59,15 +61,20 @@ class Checkpoint:
         self._path = Path(path)
         self.outcomes: list[Outcome] = []
         identity = _identity(trial)
+        code, settings = fingerprint(list(trial.models.values()))
+        marks = {"python": sys.implementation.cache_tag, "code": code, "settings": settings}
         content = self._path.read_bytes() if self._path.exists() else b""
         if not content:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._write({"format": _FORMAT, **identity})
+            self._write({"format": _FORMAT, **identity, **marks})
             return
         *lines, unfinished = content.split(b"\n")
         saved = self._read(lines)
         differences = [key for key, value in identity.items() if not _agree(value, saved.get(key))]
-        if differences or not self._is_repeatable(trial):
+        if saved.get("python") == marks["python"] and saved.get("code") != code:
+            differences = differences or ["analysis functions, or the constants that they read"]
+        in_doubt = any(saved.get(key) != mark for key, mark in marks.items())
+        if differences or not self._is_repeatable(trial, every=in_doubt):
             raise ValueError(
                 f"The checkpoint {str(self._path)!r} is from a different study: it differs in its "
                 f"{', '.join(differences) or 'estimates'}. Name another file, or delete that one "
@@ -90,13 +97,14 @@ class Checkpoint:
             "it is. Name another file."
         )
 
-    def _is_repeatable(self, trial: Trial) -> bool:
-        """Whether a saved sample comes out the same again: functions may have been edited."""
-        if not self.outcomes:
-            return True
-        saved = min(self.outcomes, key=lambda x: (sum(map(bool, x.failures)), x.n_subjects))
-        again = trial((saved.n_subjects, saved.sample))
-        return _agree(again.estimates + again.errors, saved.estimates + saved.errors)
+    def _is_repeatable(self, trial: Trial, every: bool) -> bool:
+        """Whether one saved sample, or every one, comes out the same again."""
+        ranked = sorted(self.outcomes, key=lambda x: (sum(map(bool, x.failures)), x.n_subjects))
+        for saved in ranked if every else ranked[:1]:
+            again = trial((saved.n_subjects, saved.sample))
+            if not _agree(again.estimates + again.errors, saved.estimates + saved.errors):
+                return False
+        return True
 
     def _write(self, line: Any) -> None:
         with self._path.open("ab") as file:

@@ -67,7 +67,8 @@ def run_study(
         run the study inside ``with joblib.parallel_config(backend="dask"):``.
     checkpoint : path, optional
         A file to which each finished sample is added. The same call then resumes from it, and
-        may ask for more samples or sizes. A file from a different study is refused.
+        may ask for more samples or sizes. A file from a different study is refused, as it is
+        once an analysis function has been edited.
 
     Returns
     -------

@@ -1,57 +1,85 @@
-"""A model from which no subject's value can be read."""
+"""A fit from which no subject's value can be read."""
 
 import copy
-import math
 from dataclasses import replace
-from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from decimal import ROUND_CEILING, ROUND_FLOOR
 
-from statsmodels.tools.sm_exceptions import ValueWarning
+import numpy as np
 
-from mixedcog._warn import warn
-from mixedcog.formula import Variable
+from mixedcog._typing import FloatArray
+from mixedcog.engine.threads import numerical_work
+from mixedcog.formula.disclosure import anonymous_design, is_sparse, rounded, rounded_knots
 from mixedcog.models.base import MixedModel
+from mixedcog.numerics.jet import Jet
+from mixedcog.observation.base import Observation
 from mixedcog.observation.link import ContinuousLink
+from mixedcog.observation.splines import Splines
+from mixedcog.results.estimate import Estimate
 
 
-def _rounded(value: float, spread: float, direction: str) -> float:
-    """Three digits of the value, or of the spread if that is smaller. The sign is kept."""
-    size = min(abs(value), spread)
-    if size == 0 or not math.isfinite(spread):
-        return value
-    step = Decimal(1).scaleb(math.floor(math.log10(size)) - 2)
-    return float(Decimal(repr(value)).quantize(step, direction))
-
-
-def _blurred(variable: Variable) -> Variable:
-    """A covariate's extremes and mode are somebody's values; its range only widens."""
-    if variable.levels is not None or variable.binary:
-        return variable
-    spread = variable.max - variable.min
-    return replace(
-        variable,
-        min=_rounded(variable.min, spread, ROUND_FLOOR),
-        max=_rounded(variable.max, spread, ROUND_CEILING),
-        mode=_rounded(variable.mode, spread, ROUND_CEILING),
-    )
-
-
-def anonymous(model: MixedModel) -> MixedModel:
-    """A copy without the rows, in which the observed extremes are rounded."""
-    if not model.has_data:
-        return model
-    design, observation = model.structure.design, copy.copy(model.structure.observation)
-    if design.group in design.variables:
-        warn(
-            f"The formula uses the ids in {design.group!r} as a covariate, so they may remain in "
-            "the model after its data is removed. Recode them before sharing it.",
-            ValueWarning,
-        )
+def _anonymous_observation(observation: Observation) -> Observation:
+    observation = copy.copy(observation)
     if isinstance(observation, ContinuousLink) and observation.score_range is None:
         # Inwards, where the link is known to be defined.
         low, high = observation.span
         observation.span = (
-            _rounded(low, high - low, ROUND_CEILING),
-            _rounded(high, high - low, ROUND_FLOOR),
+            rounded(low, high - low, ROUND_CEILING),
+            rounded(high, high - low, ROUND_FLOOR),
         )
-    design = replace(design, variables={k: _blurred(v) for k, v in design.variables.items()})
-    return type(model)(replace(model.structure, design=design, observation=observation))
+    if isinstance(observation, Splines) and observation.levels is None:
+        # A quantile of a score that is not in whole points is somebody's score.
+        knots = observation.knots
+        observation.knots = np.r_[knots[0], rounded_knots(knots)[1:-1], knots[-1]]
+    return observation
+
+
+def anonymous(model: MixedModel, estimate: Estimate) -> tuple[MixedModel, Estimate]:
+    """A copy without the rows, in which whatever could be one subject's value is rounded."""
+    if not model.has_data:
+        return model, estimate
+    structure = model.structure
+    design = anonymous_design(structure.design, model.rows)
+    observation = _anonymous_observation(structure.observation)
+    bare = type(model)(replace(structure, design=design, observation=observation))
+    columns = (x for matrix in model.rows.matrices.values() for x in matrix.T)
+    with numerical_work():
+        if isinstance(observation, Splines):
+            estimate = replace(estimate, params=_reported(bare, estimate.theta).value)
+        if any(is_sparse(x, model.rows.subject) and not np.isin(x, (0, 1)).all() for x in columns):
+            return _with_rounded_coordinates(bare, estimate)
+    return bare, estimate
+
+
+def _reported(model: MixedModel, theta: FloatArray) -> Jet:
+    return model.parameters.reported(Jet.variables(theta))
+
+
+def _with_rounded_coordinates(model: MixedModel, estimate: Estimate) -> tuple[MixedModel, Estimate]:
+    """The same fit in coordinates that do not hold the columns' exact means and spreads."""
+    blur = np.vectorize(lambda x: rounded(float(x), abs(x)), otypes=[float])
+    old = model.structure.coordinates
+    parts = {name: part if name == "random" else blur(part) for name, part in old.parts.items()}
+    coordinates = replace(old, location=blur(old.location), parts=parts)
+    other = type(model)(replace(model.structure, coordinates=coordinates))
+
+    # The change of coordinates is linear, so one Newton step finds it and a second polishes it.
+    theta, free = estimate.theta.copy(), model.structure.layout.free
+    before = _reported(model, theta)
+    size = np.maximum(np.linalg.norm(before.jacobian, axis=1), 1e-300)
+
+    def solve(jet: Jet, change: FloatArray) -> FloatArray:
+        scaled = jet.jacobian[:, free] / size[:, None]
+        return np.asarray(np.linalg.lstsq(scaled, change / size[:, None])[0])
+
+    for _ in range(2):
+        after = _reported(other, theta)
+        theta[free] += solve(after, (before.value - after.value)[:, None])[:, 0]
+    after, forward = _reported(other, theta), np.eye(len(theta))
+    forward[free] += solve(after, before.jacobian - after.jacobian)
+    return other, replace(
+        estimate,
+        theta=theta,
+        root=forward @ estimate.root,
+        flat=forward @ estimate.flat,
+        shares_jacobian=estimate.shares_jacobian @ np.linalg.pinv(forward),
+    )

@@ -49,10 +49,10 @@ def to_state(model: MixedModel, estimate: Estimate) -> dict[str, Any]:
     return {"design": structure.design.to_state(), "fit": to_plain(state, "fit")}
 
 
-def from_state(tree: dict[str, Any]) -> tuple[MixedModel, Estimate]:
-    """Undo ``to_state``."""
+def from_state(tree: dict[str, Any], trusted: bool = False) -> tuple[MixedModel, Estimate]:
+    """Undo ``to_state``. Only a ``trusted`` formula may import or run other code than ours."""
     state = from_plain(tree["fit"])
-    design = Design.from_state(tree["design"])
+    design = Design.from_state(tree["design"], trusted)
     if (name := state["observation"]["name"]) not in Observation.registry:
         raise ImportError(
             f"The saved fit has the link or family {name!r}, which is unknown here. Import the "

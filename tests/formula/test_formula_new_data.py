@@ -50,7 +50,7 @@ def test_saved_designs_code_data_the_same(right):
     design = make(f"y ~ 0 + {right}", DATA, CONTEXT, extra={"nu": "sex"}, force_intercept=True)[0]
     new = DATA[5:25]
     state = through_json(design.to_state())
-    for copy in (Design.from_state(state), pickle.loads(pickle.dumps(design))):
+    for copy in (Design.from_state(state, trusted=True), pickle.loads(pickle.dumps(design))):
         assert copy.parts == design.parts
         assert repr(copy.variables) == repr(design.variables)
         assert_same(copy.rows(new, response=True), design.rows(new, response=True))
@@ -79,7 +79,7 @@ def test_states_that_cannot_be_written_or_read():
         Design.from_state(state | {"version": 99})
     state["scope"]["captured"]["expit"]["value"][1] = "removed"
     with pytest.raises(FormulaError, match="cannot be imported"):
-        Design.from_state(state)
+        Design.from_state(state, trusted=True)
 
 
 def test_missing_rows_are_left_out_and_order_is_kept():

@@ -83,3 +83,20 @@ def test_wrong_calls_say_what_to_write(call, error, words, d):
     with pytest.raises(error) as caught:
         call(d)
     assert_says(caught.value, words)
+
+
+@pytest.mark.parametrize(
+    ("option", "ours"),
+    [
+        ("nwg", 'covariance="proportional"'),
+        ("cor", "serial=mc.AR1("),
+        ("randomY", 'specific="(1|id)"'),
+        ("survival", "event=mc.Event("),
+        ("hazard", "baseline="),
+        ("sigma.formula", "sigma="),
+    ],
+)
+def test_options_of_r_are_given_our_names(option, ours, d):
+    with pytest.raises(TypeError) as error:
+        mc.latent_process(BASE, d, **{option: True})
+    assert ours in str(error.value)

@@ -69,10 +69,12 @@ def saved(results, **options):
     return stream.getvalue()
 
 
-def assert_same_for_new_data(found, expected, data):
+def assert_same_for_new_data(found, expected, data, atol=1e-8):
     new = data.iloc[:12]
-    assert_frame_equal(*(x.get_prediction(new).summary_frame() for x in (found, expected)))
-    assert_series_equal(*(x.simulate(new, rng=0) for x in (found, expected)))
+    assert_frame_equal(
+        *(x.get_prediction(new).summary_frame() for x in (found, expected)), atol=atol
+    )
+    assert_series_equal(*(x.simulate(new, rng=0) for x in (found, expected)), atol=atol)
     assert_frame_equal(found.cov_params(), expected.cov_params())
 
 
@@ -133,17 +135,16 @@ def test_nothing_about_a_subject_outlives_remove_data(fits, data, name):
     emptied = copy.copy(live)
     assert len(emptied.resid) > 300
     emptied.remove_data()
-    # A spline's knots lie at the extremes and at quantiles, and prediction needs them.
-    knots = 4 if any(f" {basis}(" in live.model.formula for basis in ("ns", "bs", "cr")) else 0
+    has_knots = any(f" {basis}(" in live.model.formula for basis in ("ns", "bs", "cr"))
     everything = pickle.dumps((vars(emptied), vars(emptied.model)))
     for content in saved(live, remove_data=True), saved(emptied), pickle.dumps(emptied), everything:
         assert b"patient-" not in content
         assert b"visit-" not in content
-        assert len(values_within(content, private)) <= knots
+        assert not values_within(content, private)
 
     assert live.model.has_data
     for found in emptied, mc.load(io.BytesIO(saved(live, remove_data=True))):
-        assert_same_for_new_data(found, live, data)
+        assert_same_for_new_data(found, live, data, atol=0.01 if has_knots else 1e-8)
         for tables in zip(found.summary().tables, live.summary().tables, strict=True):
             assert_frame_equal(*tables)
         for use in (found.simulate, found.bootstrap, found.predict, found.resid_quantile):
@@ -195,6 +196,6 @@ def test_another_process_predicts_with_splines_and_factors(data, tmp_path):
     subprocess.run([sys.executable, "-W", "error", "-c", IN_A_NEW_PROCESS, tmp_path], check=True)
     answers = pickle.loads((tmp_path / "answers").read_bytes())
     assert len(answers) == 3
-    for summary, prediction in answers:
+    for (summary, prediction), rounding in zip(answers, [0, 0, 0.002], strict=True):
         assert summary == str(live.summary())
-        assert_series_equal(prediction, live.predict(new))
+        assert_series_equal(prediction, live.predict(new), atol=rounding)

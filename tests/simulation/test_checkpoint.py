@@ -93,3 +93,46 @@ def test_another_file_is_left_alone(tmp_path, content):
 def test_an_unseeded_study_cannot_have_a_checkpoint(path):
     with pytest.raises(ValueError, match="rng=None"):
         run(path, rng=None)
+
+
+SCRIPT = """
+CUTOFF = 1e6
+settings = {"cutoff": 1e6}
+
+def clean(data):
+    return data[data["y"] < CUTOFF]
+
+def analyse(data, link="linear"):
+    data = clean(data)
+    return mc.latent_process(FORMULA, data[data["y"] < settings["cutoff"]], link=link)
+"""
+
+
+def analysis_in(script):
+    exec(script, namespace := {"mc": mc, "FORMULA": FORMULA, "__name__": "__main__"})
+    return namespace["analyse"]
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [("CUTOFF = 1e6", "CUTOFF = 1e5"), ("< CUTOFF", "<= CUTOFF"), ('"linear"', '"identity"')],
+)
+def test_an_edit_is_refused_even_where_the_saved_samples_do_not_show_it(path, edit):
+    run(path, analysis_in(SCRIPT), n_samples=2)
+    run(path, analysis_in("# A comment moves every line.\n" + SCRIPT), n_samples=3)
+    with pytest.raises(ValueError, match="differs in its analysis functions"):
+        run(path, analysis_in(SCRIPT.replace(*edit)))
+
+
+def test_a_changed_setting_is_tried_on_every_saved_sample(path):
+    seen, skipped = [], []
+
+    def analyse(data):
+        seen.append(data["y"].sum())
+        return mc.latent_process(FORMULA, data[int(seen[-1] in skipped) :], link="linear")
+
+    run(path, analyse)
+    run(path, analyse)
+    skipped.append(seen[-1])
+    with pytest.raises(ValueError, match="differs in its estimates"):
+        run(path, analyse)
