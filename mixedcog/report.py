@@ -10,12 +10,15 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from mixedcog._latex import breakable, pieces_of, points
+from mixedcog._latex import escape_latex as escape_latex
+
 _WIDTH = 80
 _GAP = "  "
 _LATEX_ROWS_PER_PAGE = 42
 # In points: the line of the article class, the gap between columns, and the least room for a
 # column that has to wrap.
-_LATEX_LINE, _LATEX_GAP, _LATEX_COLUMN = 345, 8, 120
+_LATEX_LINE, _LATEX_GAP, _LATEX_COLUMN = 345, 8, 75
 _NUMBER = re.compile(r"([<>]?-?\d+)((?:\.\d+)?(?:e[+-]\d+)?)")
 
 # Rows of cells. The first row is the header, and each row starts with its label.
@@ -313,52 +316,6 @@ def _html_table(table: Table) -> list[str]:
 
 # LaTeX.
 
-_MATH_COMMANDS = (
-    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
-    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega "
-    "leq geq neq approx infty"
-)
-_LATEX_ESCAPES = str.maketrans(
-    {
-        **{char: "\\" + char for char in "&%$#_{}"},
-        # After a row's closing \\ these would be read as its arguments.
-        **{char: f"{{{char}}}" for char in "[]*"},
-        **{
-            char: rf"$\{name}$"
-            for char, name in zip(
-                "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ≤≥≠≈∞", _MATH_COMMANDS.split(), strict=True
-            )
-        },
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "|": r"\textbar{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "`": r"\textasciigrave{}",
-        '"': r"\texttt{\char34}",
-        "−": "$-$",
-    }
-)
-
-
-_POINTS = {
-    " .,:;[]|fijlI-": 3.4,
-    "()rst": 3.7,
-    "0123456789acegoz*/": 4.7,
-    "bdhknpquvxySJ_": 5.2,
-    "ABCDEFGHKLNOPQRTUVXYZ<>+=w": 7.3,
-    "m%": 7.8,
-}
-
-
-def escape_latex(text: str) -> str:
-    """Text that LaTeX sets as typed."""
-    text = unicodedata.normalize("NFC", " ".join(text.split()))
-    with_minus_signs = re.sub(r"(?<![^\s(\[])-(?=\d)", "−", text)
-    # Two hyphens in a row would be set as one dash.
-    return re.sub(r"-(?=-)", "-{}", with_minus_signs.translate(_LATEX_ESCAPES))
-
 
 def _latex_row(row: Sequence[str]) -> str:
     return " & ".join(map(_latex_cell, row)) + r" \\"
@@ -366,21 +323,8 @@ def _latex_row(row: Sequence[str]) -> str:
 
 def _latex_cell(text: str) -> str:
     # A cell that may wrap is ragged: justifying a few long names would overfill its lines.
-    ragged = r"\rightskip=0pt plus 1fil\relax " if _points(text) > _LATEX_COLUMN else ""
-    return ragged + _breakable(text)
-
-
-def _breakable(text: str) -> str:
-    """Escaped text in which a long formula or name may be broken after an operator."""
-    pieces = [
-        re.split(r"(?<=[+*:,_])(?=\D)", word) if len(word) > 24 else [word] for word in text.split()
-    ]
-    return " ".join(r"\allowbreak{}".join(map(escape_latex, word)) for word in pieces)
-
-
-def _points(text: str) -> float:
-    """No less than the width of a text in small Computer Modern."""
-    return sum(next((w for chars, w in _POINTS.items() if c in chars), 9.6) for c in text)
+    ragged = r"\rightskip=0pt plus 1fil\relax " if points(text) > _LATEX_COLUMN else ""
+    return ragged + breakable(text)
 
 
 def _latex_tabular(columns: str, lines: Sequence[str]) -> str:
@@ -391,7 +335,7 @@ def _latex_tabular(columns: str, lines: Sequence[str]) -> str:
 
 
 def _latex_note(note: str) -> str:
-    return rf"{{\footnotesize {_breakable(note)}\par}}"
+    return rf"{{\footnotesize {breakable(note)}\par}}"
 
 
 def _latex_facts(facts: Sequence[tuple[str, str]]) -> list[str]:
@@ -400,7 +344,12 @@ def _latex_facts(facts: Sequence[tuple[str, str]]) -> list[str]:
 
 
 def _latex_widths(grid: _Grid) -> list[float]:
-    return [min(max(map(_points, column)), _LATEX_COLUMN) for column in zip(*grid, strict=True)]
+    """The least room for each column, in which long cells wrap."""
+    widths = []
+    for column in zip(*grid, strict=True):
+        pieces = [piece for word in " ".join(column).split() for piece in pieces_of(word)]
+        widths.append(max([min(max(map(points, column)), _LATEX_COLUMN), *map(points, pieces)]))
+    return widths
 
 
 def _latex_table(table: Table) -> list[str]:
@@ -410,15 +359,17 @@ def _latex_table(table: Table) -> list[str]:
         widths = _latex_widths(part)
         widths[0] = _LATEX_LINE - sum(widths[1:]) - _LATEX_GAP * len(widths[1:])
         columns = "".join(
-            f"p{{{int(width)}pt}}" if max(map(_points, cells)) > width else "lr"[not left]
+            f"p{{{int(width)}pt}}" if max(map(points, cells)) > width else "lr"[not left]
             for cells, width, left in zip(
                 zip(*part, strict=True), widths, _holds_words(part), strict=True
             )
         )
         header, *rows = map(_latex_row, part)
         # A tabular cannot break across pages.
-        for first in range(0, max(len(rows), 1), _LATEX_ROWS_PER_PAGE):
-            page = rows[first : first + _LATEX_ROWS_PER_PAGE]
+        height = max(math.ceil(points(row[0]) / max(widths[0], 1)) for row in part)
+        size = max(_LATEX_ROWS_PER_PAGE // max(height, 1), 1)
+        for first in range(0, max(len(rows), 1), size):
+            page = rows[first : first + size]
             lines = [r"\toprule", header, r"\midrule", *page, r"\bottomrule"]
             tabulars.append(_latex_tabular(columns, lines))
     if table.title:

@@ -3,7 +3,7 @@
 import ast
 import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 from typing import Any
@@ -157,7 +157,8 @@ def _rounded_probe(
         if isinstance(x := columns[name], Labels):
             grid[name] = replace(x, codes=np.arange(101) % len(x.levels))
         else:
-            even = np.linspace(*rounded_knots([x.min(), x.max()]), 101)
+            low, high = rounded_knots([x.min(), x.max()])
+            even = np.linspace(low, high, 101)
             grid[name] = even if (x % 1).any() else even.round()
     probe = take_probe(scope, expression, grid)
     if probe is None or isinstance(probe.result, list):
@@ -205,11 +206,7 @@ def _tables(scope: Scope, expression: Expression) -> dict[str, bool]:
     found = {}
     for name, value in scope.captured_by(expression).items():
         holder = getattr(value, "__self__", value)
-        if (
-            hasattr(holder, "__len__")
-            and getattr(holder, "ndim", 1)
-            and not isinstance(holder, str)
-        ):
+        if isinstance(holder, Sized) and not isinstance(holder, str) and np.iterable(holder):
             found[name] = isinstance(holder, Mapping) or len(holder) > _LONGEST_LIST
         elif callable(value) and name in own_functions(scope, expression):
             found[name] = False

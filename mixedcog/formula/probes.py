@@ -39,7 +39,9 @@ class Probe:
         """Raise if the term now gives something else."""
         now, then = _result(scope, expression, self.columns), self.result
         if isinstance(now, np.ndarray) and isinstance(then, np.ndarray):
-            same = now.shape == then.shape and np.allclose(now, then, 1e-9, self.tolerance, True)
+            size = np.abs(then[np.isfinite(then)])
+            slack = self.tolerance + (1e-9 * np.median(size) if size.size else 0.0)
+            same = now.shape == then.shape and np.allclose(now, then, 1e-9, slack, equal_nan=True)
         else:
             same = isinstance(now, list) and isinstance(then, list) and now == then
         if not same:
