@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from numpy.polynomial import Polynomial
 
-from mixedcog.formula import Variable, parse
+from mixedcog.formula import FormulaError, Variable, parse
+from mixedcog.formula.derived import shown as shown
+from mixedcog.formula.discovery import is_categorical as is_categorical
 from mixedcog.plotting import style
 
 if TYPE_CHECKING:
@@ -18,11 +20,6 @@ if TYPE_CHECKING:
 _N_TIMES = 80
 _FEW_VALUES = 6
 _QUANTILES = (0.1, 0.5, 0.9)
-
-
-def shown(value: Any) -> str:
-    """A covariate's value in a label."""
-    return f"{value:.5g}" if isinstance(value, float) else str(value)
 
 
 def score_name(fit: ResultsBase) -> str:
@@ -35,11 +32,6 @@ def mean_label(fit: ResultsBase) -> str:
     levels = fit.structure.design.response_levels
     scale = f", from {levels[0]} = 0 to {levels[-1]} = {len(levels) - 1}" if levels else ""
     return f"Mean {score_name(fit)}{scale}"
-
-
-def is_categorical(variable: Variable) -> bool:
-    """Whether a covariate has nothing between its values."""
-    return variable.levels is not None or variable.binary
 
 
 def covariate(fit: ResultsBase, name: Any, role: str) -> Variable:
@@ -61,33 +53,19 @@ def choose_time(fit: ResultsBase, time: str | None, taken: Iterable[Any] = ()) -
     design = fit.structure.design
     names = [name for name in design.variables if name not in taken]
     slopes = [name for name in design.part_variables("random") if name in names]
+    if len(slopes) > 1:
+        slopes = fit._relations.originals(slopes)
     if slopes or not names:
         return min(slopes, key=lambda x: is_categorical(design.variables[x]), default=None)
 
+    changing = fit._relations.changing
+
     def rank(name: str) -> tuple[bool, bool, float]:
-        within = _share_within(fit, name) if fit.model.has_data else 0.0
+        within = _share_within(fit, name) if fit.model.has_data else 1.0 * (name in changing)
         return within > 1e-9, not is_categorical(design.variables[name]), round(within, 1)
 
-    chosen = max(names, key=rank)
-    if not fit.model.has_data or is_categorical(design.variables[chosen]):
-        return chosen
     # A column of squared times varies as much as time itself.
-    frame = fit.model.rows.frame
-    for name in names:
-        if name != chosen and not is_categorical(design.variables[name]):
-            other, column = frame[name], frame[chosen]
-            is_earlier = names.index(name) < names.index(chosen)
-            if _polynomial(other, column) and (is_earlier or not _polynomial(column, other)):
-                return name
-    return chosen
-
-
-def _polynomial(time: pd.Series[float], column: pd.Series[float]) -> Polynomial | None:
-    """The polynomial of time, up to a cubic, that a column is; None if it is none."""
-    x, y = time.to_numpy(), column.to_numpy()
-    curve = Polynomial.fit(x, y, min(3, time.nunique() - 1), full=True)[0]
-    # With few rows, anything is a polynomial of time.
-    return curve if len(x) > 8 and (y - curve(x)).std() < 1e-3 * y.std() else None
+    return max(fit._relations.originals(names), key=rank)
 
 
 def _share_within(fit: ResultsBase, name: str) -> float:
@@ -115,12 +93,16 @@ def default_by(fit: ResultsBase, time: str, taken: Iterable[str]) -> str | None:
     for name in (name for term in terms for name in term if name not in (time, *taken)):
         variable = design.variables[name]
         if is_categorical(variable) and len(variable.levels or ()) <= len(style.COLOURS):
-            return name
+            # A column that is tied to time, such as an age band, cannot have its own curves.
+            with suppress(FormulaError):
+                if fit._relations.is_known:
+                    fit._relations.plan(design.variables, [time, name], dict.fromkeys(taken))
+                return name
     return None
 
 
 class Profiles:
-    """Rows that run through time, with the other covariates held still.
+    """Rows that run through time, with the other covariates held still or following it.
 
     Attributes
     ----------
@@ -152,10 +134,8 @@ class Profiles:
         for name, value in self._held.items():
             if np.ndim(value):
                 raise ValueError(f"{name} takes one value. For a curve at each, add by={name!r}.")
-        self._following: dict[str, Any] = {}
-        for name, variable in design.variables.items():
-            if name not in (time, by, *at):
-                self._hold(name, variable)
+        varied = [name for name in (time, by) if name is not None]
+        self._plan = fit._relations.plan(design.variables, varied, self._held)
         self._counts = self._typical_counts()
 
     def _values(self, name: str) -> list[Any] | None:
@@ -193,18 +173,6 @@ class Profiles:
         style.check_levels(by, len(groups))
         return groups
 
-    def _hold(self, name: str, variable: Variable) -> None:
-        """Keep a covariate at its mean or mode, unless it is a power of time in its own column."""
-        if is_categorical(variable):
-            self._held[name] = variable.mode
-            return
-        if self._frame is not None and not self.is_stepwise:
-            curve = _polynomial(self._frame[self.time], self._frame[name])
-            if curve is not None:
-                self._following[name] = curve(np.array(self.times))
-                return
-        self._held[name] = variable.mean
-
     def _typical_counts(self) -> dict[str, Any]:
         """Under ``cbind``, the response columns of a row with the median number of items."""
         if self._frame is None or (trials := self._fit.model.rows.trials) is None:
@@ -215,17 +183,20 @@ class Profiles:
 
     def rows(self, group: Any = None) -> pd.DataFrame:
         """One row for each of ``times``, at one of ``groups``."""
+        rows = self._plan.complete(self._axes(group))
+        return rows.assign(**{name: x for name, x in self._counts.items() if name not in rows})
+
+    def _axes(self, group: Any) -> pd.DataFrame:
         axes = {self.time: self.times, self.by: group}
-        columns = self._counts | self._held | self._following
-        columns |= {name: value for name, value in axes.items() if name is not None}
+        columns = {name: value for name, value in axes.items() if name is not None}
         return pd.DataFrame(columns, index=range(len(self.times)))
 
     @property
     def caption(self) -> str | None:
-        """The values that are held still, in words."""
-        held = [f"{name} = {shown(value)}" for name, value in self._held.items()]
+        """The values that are held still and the columns that follow, in words."""
+        held = self._plan.describe(self._axes(self.groups[0]))
         trials = self._fit.structure.design.trials(self.rows(self.groups[0]))
-        parts = [f"At {', '.join(held)}"] if held else []
+        parts = [held] if held else []
         if trials is not None:
             parts.append(f"{'out' if held else 'Out'} of {trials[0]:g}")
         return style.wrapped("; ".join(parts)) or None

@@ -12,6 +12,7 @@ import pandas as pd
 
 from mixedcog._typing import FloatArray
 from mixedcog.formula import Design, FormulaError
+from mixedcog.formula.derived import Plan, Relations
 from mixedcog.formula.errors import listing
 from mixedcog.formula.variables import Variable
 from mixedcog.numerics.roots import increasing_root
@@ -30,9 +31,11 @@ def _variable(design: Design, name: str, role: str) -> Variable:
     return design.variables[name]
 
 
-def _time_column(design: Design, time: str | None) -> str:
+def _time_column(design: Design, relations: Relations, time: str | None) -> str:
     if time is None:
         slopes = design.part_variables("random")
+        if len(slopes) > 1:
+            slopes = relations.originals(slopes)
         if len(slopes) != 1:
             raise ValueError('Name the time column, as in time="age".')
         time = slopes[0]
@@ -78,12 +81,13 @@ class Comparison:
     time: str
     at: FloatArray
     fitted_times: tuple[float, float]
-    others: dict[str, Any]
+    plan: Plan
 
     @classmethod
     def of(
         cls,
         design: Design,
+        relations: Relations,
         exposure: str,
         time: str | None,
         at: Any,
@@ -92,13 +96,9 @@ class Comparison:
     ) -> Comparison:
         """Check the arguments of ``years_equivalent``, and fill in their defaults."""
         groups = _groups(_variable(design, exposure, "exposure"), exposure, between)
-        time = _time_column(design, time)
+        time = _time_column(design, relations, time)
         if time == exposure:
             raise ValueError(f"The exposure and the time must differ; both are {time!r}.")
-        others = {
-            name: variable.mean if variable.levels is None else variable.mode
-            for name, variable in design.variables.items()
-        }
         for name, value in (covariates or {}).items():
             _variable(design, name, "covariate")
             if name in (exposure, time) or np.ndim(value) or pd.isna(value):
@@ -106,14 +106,19 @@ class Comparison:
                     f"covariates takes one value for each column besides {exposure!r} and "
                     f"{time!r}; got {name!r}: {value!r}."
                 )
-            others[name] = value
+        plan = relations.plan(design.variables, [time, exposure], covariates)
         clock = design.variables[time]
         times = _times(clock.mean if at is None else at, time)
-        return cls(exposure, groups, time, times, (clock.min, clock.max), others)
+        return cls(exposure, groups, time, times, (clock.min, clock.max), plan)
 
     def rows(self, exposed: bool, times: FloatArray) -> pd.DataFrame:
         """One group's covariates at some times."""
-        return pd.DataFrame(self.others | {self.exposure: self.groups[exposed], self.time: times})
+        return self.plan.complete({self.exposure: self.groups[exposed], self.time: times})
+
+    @property
+    def caption(self) -> str:
+        """What the other covariates do, in words."""
+        return self.plan.describe({self.exposure: self.groups[0], self.time: self.at})
 
 
 def _scan(curve: Curve, comparison: Comparison) -> tuple[FloatArray, FloatArray]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -13,11 +13,12 @@ from scipy.special import expit, logit, ndtr, ndtri
 from statsmodels.base.model import GenericLikelihoodModelResults
 from statsmodels.tools import sm_exceptions
 
-from mixedcog._typing import FloatArray
+from mixedcog._typing import FloatArray, IntArray
 from mixedcog._warn import warn
 from mixedcog.engine.layout import Point
 from mixedcog.engine.likelihood import Likelihood
 from mixedcog.engine.threads import numerical_work
+from mixedcog.formula.derived import Relations
 from mixedcog.models.parameters import Parameters
 from mixedcog.models.structure import Structure
 from mixedcog.numerics.jet import Jet
@@ -25,6 +26,7 @@ from mixedcog.numerics.rules import MAX_DIMENSIONS
 from mixedcog.observation.continuous import CUT_RULES, Continuous, Rounded
 from mixedcog.results.estimate import Estimate, is_unbounded
 from mixedcog.results.findings import Finding
+from mixedcog.results.variance_intervals import profile_intervals, variance_bias, wald_is_trusted
 
 if TYPE_CHECKING:
     from mixedcog.models.base import MixedModel
@@ -35,6 +37,10 @@ _CATEGORIES = {
     "separation": sm_exceptions.PerfectSeparationWarning,
     "components": sm_exceptions.ConvergenceWarning,
 }
+# The profile intervals that are worked out before the data are removed.
+_USUAL_ALPHAS = (0.1, 0.05, 0.01)
+# The mean error of a subject's integral along a profile, where it mostly cancels.
+_PROFILE_ACCURACY = 2e-4
 
 
 def normal_quantile(alpha: float) -> float:
@@ -71,10 +77,30 @@ class ResultsBase(GenericLikelihoodModelResults):
     scale = 1.0
     use_t = False
 
-    def __init__(self, model: MixedModel, estimate: Estimate) -> None:
+    def __init__(
+        self, model: MixedModel, estimate: Estimate, kept: Mapping[str, Any] | None = None
+    ) -> None:
         # statsmodels' constructor counts rows where subjects matter, and keeps the data.
         self.model, self.estimate = model, estimate
         self._cache: dict[str, Any] = {}
+        self._kept = dict(kept or {})
+
+    def _keep(self) -> dict[str, Any]:
+        """What is worked out from the data on demand and must outlive them, in JSON's types."""
+        if self.model.has_data:
+            self._kept["relations"] = self._relations.to_state()
+            for alpha in _USUAL_ALPHAS:
+                self._variance_intervals(alpha)
+        return self._kept
+
+    @cached_property
+    def _relations(self) -> Relations:
+        """Which covariates are functions of which."""
+        if not self.model.has_data:
+            return Relations.from_state(self._kept.get("relations"))
+        rows = self.model.rows
+        with numerical_work():
+            return Relations.learn(rows.frame, self.structure.design.variables, rows.subject)
 
     def __repr__(self) -> str:
         state = "" if self.converged else ", NOT CONVERGED"
@@ -185,10 +211,66 @@ class ResultsBase(GenericLikelihoodModelResults):
         return self._series(2 * ndtr(-np.abs(self.tvalues.to_numpy())))
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Wald intervals, in columns 0 and 1. Those of variances and masses stay in range."""
+        """Confidence intervals, in columns 0 and 1. Those of variances and masses stay in range.
+
+        They are Wald intervals, but for variances and covariances near a boundary or from few
+        subjects, which come from the profile likelihood. Those are NaN where the data do not
+        bound them and, after ``remove_data``, at any new ``alpha`` but 0.1, 0.05 and 0.01.
+        """
+        return pd.DataFrame(self._bounds(np.arange(len(self._names)), alpha), index=self._names)
+
+    def _bounds(self, where: IntArray, alpha: float) -> FloatArray:
+        """The intervals of some of the parameters."""
         kinds = [item.kind for item in self.parameters.items]
         bounds = intervals(self.estimate.params, self._errors, kinds, alpha)
-        return pd.DataFrame(bounds, index=self._names)
+        variances = self.parameters.where("covariance")
+        if np.isin(variances, where).any():
+            profiled = self._variance_intervals(alpha)
+            bounds[variances] = bounds[variances] if profiled is None else profiled
+        return bounds[where]
+
+    @property
+    def _variance_bias(self) -> float:
+        if "n_between" not in self._kept and self.model.has_data:
+            rows = self.model.rows
+            later = np.diff(rows.subject) == 0
+            constant = sum(not np.diff(x)[later].any() for x in rows.matrices["fixed"].T)
+            self._kept["n_between"] = max(constant, 1)
+        return variance_bias(self.n_groups, self._kept.get("n_between", 1))
+
+    @property
+    def _profiles_variances(self) -> bool:
+        """Whether Wald intervals for the variances and covariances are not to be trusted."""
+        layout, theta = self.structure.layout, self.estimate.theta
+        diagonal = np.arange(layout.size)[layout.slices[3]][np.equal(*layout.factor_entries)]
+        errors = self.standard_errors(np.eye(layout.size)[diagonal])
+        return diagonal.size > 0 and not wald_is_trusted(
+            theta[diagonal], errors, self._variance_bias
+        )
+
+    def _variance_intervals(self, alpha: float) -> FloatArray | None:
+        """Profile intervals of the covariance section; None where Wald's will do."""
+        if not self._profiles_variances:
+            return None
+        where, layout = self.parameters.where("covariance"), self.structure.layout
+        known, key = self._kept.setdefault("variance_intervals", {}), f"{alpha:.10g}"
+        if key not in known and self.model.has_data and self.converged:
+            with numerical_work():
+                likelihood = Likelihood(self.structure.observation, self.model.panel)
+                likelihood.refine(self.point, _PROFILE_ACCURACY)
+                bounds = profile_intervals(
+                    lambda theta: likelihood.evaluate(layout.point(theta)),
+                    self.parameters.reported,
+                    self.estimate.theta,
+                    layout.free,
+                    where.tolist(),
+                    [self.parameters.items[k].kind == "positive" for k in where],
+                    normal_quantile(alpha),
+                    self._variance_bias,
+                    None if self.cov_type == "nonrobust" else self.estimate.root,
+                )
+            known[key] = np.where(np.isnan(bounds), None, bounds).tolist()  # type: ignore[call-overload]
+        return np.array(known.get(key, np.full((len(where), 2), np.nan)), dtype=float)
 
     @property
     def cov_type(self) -> str:

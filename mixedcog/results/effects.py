@@ -14,6 +14,7 @@ from mixedcog._warn import warn
 from mixedcog.engine.threads import numerical_work
 from mixedcog.results.ageing import Comparison, crossing_times
 from mixedcog.results.base import intervals, normal_quantile
+from mixedcog.results.captioned import CaptionedFrame
 from mixedcog.results.marginal import Linearised
 from mixedcog.results.prediction import Prediction
 from mixedcog.results.quantities import Mean, quantity_of
@@ -121,8 +122,9 @@ class Effects(Prediction):
             The exposure's reference value and its exposed value. By default the lower and
             the higher of its two values, or the first and the second of its two levels.
         covariates : dict, optional
-            Values for other columns. The rest are at their mean over the fitted rows or,
-            if they are factors, at their most frequent level.
+            Values for other columns. Of the rest, those that the data show to be functions of
+            others, such as a column of squared times, follow them. The others are at their
+            mean or, for a factor or a column of two values, at the most frequent value.
         component : str or int, optional
             As in ``predict``.
         alpha : float
@@ -131,12 +133,13 @@ class Effects(Prediction):
         Returns
         -------
         DataFrame
-            ``estimate``, ``ci_lower`` and ``ci_upper``, indexed by ``at``.
+            ``estimate``, ``ci_lower`` and ``ci_upper``, indexed by ``at``. It prints what the
+            other columns did, which is also in ``attrs["caption"]``.
         """
         _check_level(level)
         normal_quantile(alpha)
         design = self.structure.design
-        comparison = Comparison.of(design, exposure, time, at, between, covariates)
+        comparison = Comparison.of(design, self._relations, exposure, time, at, between, covariates)
         quantity, number = Mean(self), component_number(self.structure, component)
         parts, times = needed_parts(quantity, level, number), comparison.at
 
@@ -157,11 +160,13 @@ class Effects(Prediction):
         warn_outside(design, comparison.rows(False, times), comparison.rows(True, met_or_at))
         if reasons:
             warn(f"The time that {exposure} is worth is NaN {'; '.join(reasons)}.", ValueWarning)
-        return pd.DataFrame(
+        table = CaptionedFrame(
             np.c_[met - times, intervals(met - times, errors, ["location"], alpha)],
             index=pd.Index(times, name=comparison.time),
             columns=["estimate", "ci_lower", "ci_upper"],
         )
+        table.attrs["caption"] = comparison.caption
+        return table
 
     def odds_ratios(self, alpha: float = 0.05) -> pd.DataFrame:
         """The odds ratio of each term of a logit model, at given random effects.

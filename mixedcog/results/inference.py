@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import combinations
 from typing import Any, NoReturn
 
@@ -18,8 +19,18 @@ from statsmodels.stats.contrast import (
 )
 
 from mixedcog._typing import FloatArray
+from mixedcog.engine.threads import numerical_work
 from mixedcog.results.at_means import contrasts_at_means
 from mixedcog.results.base import ResultsBase
+
+
+class _TermTests(WaldTestResults):
+    """statsmodels' table of tests, which may also say where each was taken."""
+
+    @property
+    def col_names(self) -> list[str]:
+        """The headings under which the table prints."""
+        return [*super().col_names, *self.table.columns[3:]]
 
 
 class Inference(ResultsBase):
@@ -148,7 +159,9 @@ class Inference(ResultsBase):
     ) -> WaldTestResults:
         """A joint test of each term's columns, in the scale and membership formulas too.
 
-        A term that the components absorb is tested for being 0 in all of them.
+        A term that the components absorb is tested for being 0 in all of them. One that the
+        summary gives at the mean of another variable is tested there, and the table then has a
+        column ``at`` that says so.
 
         Parameters
         ----------
@@ -161,7 +174,13 @@ class Inference(ResultsBase):
             Ignored: the table holds numbers.
         """
         terms = self._terms()
-        tests = [(term, rows) for term, rows in terms.items() if len(rows) > 1 or not skip_single]
+        moved, names = self._contrasts_at_means(), self.parameters.names
+        tests, places = [], []
+        for term, rows in terms.items():
+            if len(rows) > 1 or not skip_single:
+                found = [moved.get(names[row.argmax()], ("", row)) for row in rows]
+                tests.append((term, np.array([weights for _, weights in found])))
+                places.append(max(at for at, _ in found))
         for text in combine_terms or []:
             if not (matching := [rows for term, rows in terms.items() if text in term]):
                 raise ValueError(f"No term contains {text!r}. The terms are {', '.join(terms)}.")
@@ -173,7 +192,9 @@ class Inference(ResultsBase):
             index=[name for name, _ in tests],
             columns=["statistic", "pvalue", "df_constraint"],
         )
-        return WaldTestResults(None, "chi2", None, table=table)
+        if any(places):
+            table["at"] = places + [""] * (len(tests) - len(places))
+        return _TermTests(None, "chi2", None, table=table)
 
     def t_test_pairwise(
         self, term_name: str, method: str | list[str] = "hs", alpha: float = 0.05
@@ -200,23 +221,28 @@ class Inference(ResultsBase):
         table = t_test_multi(self, contrasts, method=method, alpha=alpha, contrast_names=labels)
         return MultiCompResult(table, contrasts, term_name, labels, matrix[:, where])
 
+    def _contrasts_at_means(self) -> dict[str, tuple[str, FloatArray]]:
+        """For each coefficient that is moved to a mean: where, and its weights on ``params``."""
+        structure = self.structure
+        found = contrasts_at_means(
+            structure.design, structure.common_names, lambda: self._relations
+        )
+        fixed = np.eye(len(self.parameters))[self.parameters.where("fixed")]
+        return {name: (at, weights @ fixed) for name, (at, weights) in found.items()}
+
     def effects_at_means(self) -> pd.DataFrame:
         """Effects at the mean of a variable that they interact with and that is never near 0.
 
         With ``age*educ`` and age in years, the coefficient ``educ`` is an effect at
         birth; this table gives it at the mean age. It is empty if nothing needs that.
         """
-        contrasts = contrasts_at_means(self.structure.design, self.structure.common_names)
+        contrasts = self._contrasts_at_means()
         table = pd.DataFrame(
             {"at": [at for at, _ in contrasts.values()]}, index=pd.Index(list(contrasts), dtype=str)
         )
         columns = np.empty((4, 0))
         if contrasts:
-            matrix = np.zeros((len(contrasts), len(self.parameters)))
-            matrix[:, self.parameters.where("fixed")] = [
-                weights for _, weights in contrasts.values()
-            ]
-            test = self.t_test(matrix)
+            test = self.t_test(np.array([weights for _, weights in contrasts.values()]))
             columns = np.array([test.effect, test.sd, test.statistic, np.atleast_1d(test.pvalue)])
         return table.assign(**dict(zip(("estimate", "se", "z", "pvalue"), columns, strict=True)))
 
@@ -230,23 +256,43 @@ class Inference(ResultsBase):
         """The Hessian at the estimates."""
         return self.model.hessian(self.params)
 
-    @property
-    def _score_squares(self) -> FloatArray:
-        scores = self.score_obsv
-        if self.structure.design.freq_weights:
-            scores = scores / np.sqrt(self.model.panel.weights)[:, None]
-        return scores.T @ scores
+    def _covariance_from(self, root: FloatArray) -> FloatArray:
+        """The covariance of ``params``, from a factor of the working parameters'."""
+        with np.errstate(all="ignore"):
+            reported = self.parameters.reported(self.theta).jacobian @ root
+        reported[self.estimate.masked] = np.nan
+        return reported @ reported.T
+
+    @cached_property
+    def _standard_scores(self) -> tuple[FloatArray, FloatArray]:
+        """A factor of the inverse information, and the subjects' scores in its coordinates.
+
+        The working parameters have no boundary, so these hold at one too.
+        """
+        point, likelihood, weights = self.point, self.likelihood(), self.model.panel.weights
+        repeats = weights if self.structure.design.weights else np.sqrt(weights)
+        with numerical_work():
+            # The fit's own factor spans the directions that the data bound.
+            basis = np.linalg.qr(self.estimate.root).Q
+            sizes, axes = np.linalg.eigh(-basis.T @ likelihood.evaluate(point).hessian @ basis)
+            root = basis @ axes / np.sqrt(sizes)
+            return root, (root.T @ likelihood.scores(point)) * repeats
 
     @property
     def covjac(self) -> FloatArray:
         """The covariance of ``params`` from the outer product of the subjects' scores."""
-        return np.asarray(np.linalg.inv(self._score_squares))
+        root, scores = self._standard_scores
+        sizes, axes = np.linalg.eigh(scores @ scores.T)
+        # At a boundary no subject's score points off it, and the information stands in.
+        return self._covariance_from(root @ axes / np.sqrt(np.where(sizes > 1e-5, sizes, 1.0)))
 
     @property
     def covjhj(self) -> FloatArray:
-        """The sandwich covariance of ``params``, over subjects."""
-        bread = np.linalg.inv(self.hessv)
-        return np.asarray(bread @ self._score_squares @ bread)
+        """The sandwich covariance of ``params``, over subjects: that of ``cov_type="robust"``."""
+        if self.cov_type == "robust":
+            return self._covariance_from(self.estimate.root)
+        root, scores = self._standard_scores
+        return self._covariance_from(root @ np.linalg.qr(scores.T).R.T)
 
     def _refuse_small_sample(self) -> NoReturn:
         raise NotImplementedError(

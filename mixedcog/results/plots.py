@@ -61,8 +61,10 @@ class Plots(Residuals, Components):
             draws one curve.
         at, **values
             Values of covariates, as ``sex="female"`` or ``at={"my column": 1}``. ``by`` takes a
-            list, and ``time`` its two ends. The rest stay at their mean or most frequent level,
-            which the figure states; a column that is a power of time follows it.
+            list, and ``time`` its two ends. Of the rest, those that the data show to be functions
+            of others, such as a column of squared times, follow them. The others stay at their
+            mean or, for a factor or a column of two values, the most frequent value. The figure
+            states both.
         which : {"mean", "latent"}
             A link's latent level has an arbitrary origin, so it is drawn without bands.
         level : {"population", "typical"}

@@ -36,7 +36,11 @@ def _estimates(
     kinds = frame.pop("kind")
     frame["estimate"], frame["se"] = estimate, error
     frame["pvalue"] = np.where(kinds == "coefficient", 2 * ndtr(-np.abs(estimate / error)), np.nan)
-    frame[["ci_lower", "ci_upper"]] = intervals(estimate, error, kinds.tolist(), alpha)
+    bounds = intervals(estimate, error, kinds.tolist(), alpha)
+    for row, outcome in enumerate(outcomes):
+        for position, lower, upper in outcome.limits:
+            bounds[row * len(targets) + position] = lower, upper
+    frame[["ci_lower", "ci_upper"]] = bounds
     frame["failure"] = [reason for x in outcomes for reason in x.failures]
     return frame
 
@@ -116,7 +120,7 @@ class Study:
         ``sd_estimate``    their SD, which ``mean_se`` should match
         ``mean_se``        the mean of the standard errors
         ``fits``           the fits that count
-        ``failed``         those that raised, did not converge or gave no standard error
+        ``failed``         those that raised, did not converge or gave no interval
         =================  ===============================================================
 
     estimates : DataFrame

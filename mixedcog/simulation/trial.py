@@ -21,6 +21,7 @@ Terms = str | Sequence[str] | Mapping[str, float] | None
 
 # Large enough that a model which cannot be built is a mistake, and not bad luck.
 _PILOT_SUBJECTS = 1000
+_NO_INTERVAL = "No interval: the likelihood does not bound this variance or covariance."
 
 
 class Target(NamedTuple):
@@ -33,7 +34,11 @@ class Target(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """For each target in one sample: its estimate and standard error, or why there are none."""
+    """For each target in one sample: its estimate and standard error, or why there are none.
+
+    ``limits`` holds the position and the interval of each variance or covariance, which its
+    standard error does not give.
+    """
 
     n_subjects: int
     sample: int
@@ -41,6 +46,7 @@ class Outcome(NamedTuple):
     errors: list[float]
     failures: list[str]
     cpu_seconds: float
+    limits: Sequence[tuple[int, float, float]] = ()
 
 
 def _build(
@@ -134,6 +140,7 @@ class Trial:
     models: Mapping[str, Analysis]
     targets: Sequence[Target]
     entropy: Sequence[int]
+    alpha: float = 0.05
 
     def data(self, n_subjects: int, sample: int) -> pd.DataFrame:
         """A sample, which depends on nothing but the study's seed, its size and its number."""
@@ -145,7 +152,17 @@ class Trial:
         fits = {name: self._fit(analysis, data) for name, analysis in self.models.items()}
         found = [_read(fits[target.model], target.term) for target in self.targets]
         estimates, errors, failures = map(list, zip(*found, strict=True))
-        return Outcome(*task, estimates, errors, failures, time.process_time() - start)
+        limits = []
+        for position, target in enumerate(self.targets):
+            fit = fits[target.model]
+            if isinstance(fit, str) or target.term not in fit.parameters.names:
+                continue
+            if fit.parameters.names.index(target.term) in fit.parameters.where("covariance"):
+                lower, upper = fit.conf_int(self.alpha).loc[target.term].to_numpy(float)
+                limits.append((position, float(lower), float(upper)))
+                # A fit at a boundary has no standard error, but counts if it has an interval.
+                failures[position] = "" if lower <= upper else _NO_INTERVAL
+        return Outcome(*task, estimates, errors, failures, time.process_time() - start, limits)
 
     def _fit(self, analysis: Analysis, data: pd.DataFrame) -> ResultsBase | str:
         """The fit, or why there is none."""
