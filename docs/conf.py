@@ -1,9 +1,9 @@
-"""Build the manual with ``python -m sphinx -W docs docs/_build/html``."""
+"""Build the manual with ``python -m sphinx -W docs docs/_build/html``.
 
-import os
+The pages already hold their results, which refresh.py writes, so the build runs no example.
+"""
 
-# Builds the font cache now, or the first example to plot would announce it on standard error.
-import matplotlib.font_manager  # noqa: F401
+import re
 
 import mixedcog
 
@@ -11,30 +11,12 @@ project = "mixedcog"
 author = copyright = "the mixedcog developers"
 release = mixedcog.__version__
 
-extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+extensions = ["myst_nb"]
 exclude_patterns = ["_build", "_tables", "jupyter_execute", "**/.ipynb_checkpoints"]
-default_role = "py:obj"
 
-myst_enable_extensions = ["deflist", "dollarmath"]
-myst_heading_anchors = 3
-
-# Every example runs, and one that raises or warns fails the build.
-nb_execution_mode = "force"
-nb_execution_in_temp = True
-nb_execution_timeout = 300
-nb_execution_show_tb = True
-nb_output_stderr = "warn"
-nb_merge_streams = True
-os.environ["TQDM_MININTERVAL"] = "1e9"  # No progress bars.
-
-autodoc_inherit_docstrings = False
-autodoc_member_order = "bysource"
-autodoc_typehints = "none"
-napoleon_google_docstring = False
-napoleon_use_ivar = True
-napoleon_use_param = False
-napoleon_use_rtype = False
-toc_object_entries_show_parents = "hide"
+myst_enable_extensions = ["dollarmath"]
+myst_heading_anchors = 4
+nb_execution_mode = "off"
 
 html_theme = "furo"
 html_title = f"mixedcog {release}"
@@ -43,11 +25,21 @@ html_css_files = ["outputs.css"]
 html_show_sourcelink = False
 
 
-def _keep_summary_whole(app, what, name, obj, options, lines):
-    """Napoleon would take the words before a colon for the type of a property."""
-    if what == "property" and lines:
-        lines[0] = lines[0].replace(": ", " – ")
+def _toctree(pages, *options):
+    return "\n".join(["\n```{toctree}", ":hidden:", *options, "", *pages, "```\n"])
+
+
+def _add_navigation(app, name, source):
+    """Make the sidebar from the two index pages' links, so that they need no directives."""
+    if name == "index":
+        for section in source[0].split("\n## ")[1:]:
+            pages = re.findall(r"^- \[.*?\]\((.*?)\.md\)", section, re.MULTILINE)
+            source[0] += _toctree(pages, f":caption: {section.splitlines()[0]}")
+    elif name == "labs/index":
+        labs = re.findall(r"\]\((.*?\.ipynb)\)", source[0])
+        downloads = ", ".join(f"{{download}}`{lab}`" for lab in labs)
+        source[0] += f"\nDownload: {downloads}.\n{_toctree(labs)}"
 
 
 def setup(app):
-    app.connect("autodoc-process-docstring", _keep_summary_whole, priority=100)
+    app.connect("source-read", _add_navigation)
