@@ -18,7 +18,7 @@ def main() -> None:
     args = parser.parse_args()
     visits, output = samples(read_paquid(args.data)), Output(args.output, "latent_process")
     if args.only != "simulation":
-        links_on_paquid.report(visits["ageing"], output)
+        links_on_paquid.report(visits, output)
     if args.only != "paquid":
         type_one_error.report(visits, output, args.samples, args.seed, args.jobs, args.checkpoints)
 

@@ -89,8 +89,8 @@ def second_look(
         again = runner.rates(first.number, [first.link], n_samples, seed).iloc[0]
         cpu_seconds += again["cpu_seconds"]
         rows[first.cohort, first.test, first.effect] = {
-            "First": f"{first.ours:.1f}",
-            "Again": f"{again['ours']:.1f} ({100 * again['rejection_mcse']:.1f})",
+            "Study": f"{first.ours:.1f}",
+            "New samples": f"{again['ours']:.1f} ({100 * again['rejection_mcse']:.1f})",
             "Bias / SD": f"{again['bias'] / again['sd_estimate']:z.2f}",
             "SE / SD": f"{again['mean_se'] / again['sd_estimate']:.2f}",
         }
@@ -219,5 +219,5 @@ def report(
     output.figure("rates", rates_figure(rates, n_samples))
     outliers = rates[(rates["link"] == "threshold") & ~rates["ours"].between(low, high)]
     if len(outliers):
-        title = "The threshold link's outlying rates, in percent, and the same runs again"
+        title = "The threshold link's outlying rates, in percent"
         output.table("outliers", title, *second_look(runner, outliers, 2 * n_samples, first_seed))

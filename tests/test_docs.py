@@ -1,4 +1,4 @@
-"""What the README and the manual print without running. The manual's build runs the rest."""
+"""What the README and the manual print without running. docs/refresh.py runs the rest."""
 
 import json
 import re
@@ -71,15 +71,30 @@ def test_the_readme_links_to_every_page_and_to_nothing_absent():
     assert set((ROOT / "docs").glob("*.md")) - linked == {ROOT / "docs" / "index.md"}
 
 
-def test_labs_are_stored_without_outputs():
+def test_labs_are_stored_with_their_outputs():
     labs = list((ROOT / "docs" / "labs").glob("*.ipynb"))
     assert labs
     for lab in labs:
-        assert not any(cell.get("outputs") for cell in json.loads(read(lab))["cells"]), lab.name
+        assert any(cell.get("outputs") for cell in json.loads(read(lab))["cells"]), lab.name
+
+
+def test_pages_are_plain_markdown():
+    # Directives, roles, definition lists and front matter, which only Sphinx can show.
+    raw = re.compile(r"^```\{|(?<!\w)\{\w+\}`|^: |\A---", re.MULTILINE)
+    pages = [*(ROOT / "docs").glob("*.md"), ROOT / "docs" / "labs" / "index.md"]
+    assert [page.name for page in pages if raw.search(read(page))] == []
+
+
+def test_every_stored_figure_and_table_is_shown():
+    pages = "".join(map(read, (ROOT / "docs").glob("*.md")))
+    figures = {path.name for path in (ROOT / "docs" / "_figures").iterdir()}
+    assert set(re.findall(r"\(_figures/(.*?)\)", pages)) == figures
+    tables = {path.stem for path in (ROOT / "docs" / "_tables").iterdir()}
+    assert set(re.findall(r"<!-- table: (\w+)", pages)) == tables
 
 
 def test_the_api_reference_has_every_public_name():
-    documented = set(re.findall(r"^\.\. \w+:: (?:\w+\.)*(\w+)", read("docs/api.rst"), re.MULTILINE))
+    documented = set(re.findall(r"^### `(\w+)`", read("docs/api.md"), re.MULTILINE))
     for module in (mc, mc.links, mc.simulation, mc.datasets):
         names = [x for x in module.__all__ if not isinstance(getattr(module, x), types.ModuleType)]
         assert set(names) - documented <= {"__version__"}

@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import mixedcog as mc
+
 PAPERS = Path(__file__).resolve().parents[2] / "papers"
 
 
@@ -54,3 +56,30 @@ def test_mass_point_report_counts_the_papers_parameters(script, output, monkeypa
     normal = next(line for line in written(output, "path").splitlines() if "| normal" in line)
     assert normal.split("|")[4].strip() == "14"
     assert len(list((output.folder / "_figures").iterdir())) == 3
+
+
+def test_each_familys_points_are_listed_by_slope(script):
+    visits = script("mass_points").published_population().sample(80, 0)
+    options = {"score_range": (0, 30), "mixing": mc.MassPoints(2)}
+    fits = {
+        family: mc.mixed_gamlss(
+            "MMSE ~ age75 + low + (age75|id)", visits, family=family, **options
+        ).fit_quietly()
+        for family in ("normal", "binomial")
+    }
+    table, note = script("family_points").points_table(fits)
+    for family, fit in fits.items():
+        slopes = table.loc[family, "Slope"].str.split().str[0].astype(float)
+        np.testing.assert_allclose(slopes, np.sort(fit.mass_points["age75"]), rtol=0.005)
+        assert f"- {family}: `low`" in note
+
+
+def test_the_links_are_reported_for_both_cohorts(script, paquid, output, monkeypatch):
+    links = script("links_on_paquid")
+    monkeypatch.setattr(links, "draw_figures", lambda *args: None)
+    links.report(script("scenarios").samples(paquid), output)
+    # The known maximum of the threshold model, -4598.022, with its 33 parameters.
+    assert "9262.0 (33)" in written(output, "aic")
+    assert written(output, "aic").count("| pre-diagnosis") == len(links.LINKS)
+    assert "perfectly correlated" in written(output, "estimates_prediagnosis")
+    assert "perfectly correlated" not in written(output, "estimates_ageing")
