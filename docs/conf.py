@@ -17,6 +17,7 @@ exclude_patterns = ["_build", "_tables", "jupyter_execute", "**/.ipynb_checkpoin
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 4
 nb_execution_mode = "off"
+smartquotes = False
 
 html_theme = "furo"
 html_title = f"mixedcog {release}"

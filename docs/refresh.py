@@ -1,8 +1,8 @@
 """Run the manual's examples, and write their results into its pages and labs.
 
-A page is plain Markdown. Its ``python`` blocks run in order, and what each prints, returns or draws
-is written below it. To hide the last value, assign it to a name. An error or a warning
-is a failure. Comments, which no reader sees, mark the rest:
+A page is plain Markdown. Its ``python`` blocks run in order, as the cells of a notebook do, and
+what each prints, returns or draws is written below it. An error or a warning is a failure.
+Comments, which no reader sees, mark the rest:
 
     <!-- not run -->                 on the line before a block that is only shown
     <!-- output: folded -->          in place of <!-- output -->, for a long result
