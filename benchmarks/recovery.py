@@ -4,6 +4,7 @@ Part one sets the default search against random starts, on PAQUID scores other t
 Part two fits data simulated from known points.
 """
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -56,9 +57,10 @@ def search_rows(paquid: pd.DataFrame, score: str, family: str, options: Any) -> 
     pooled, rows = one_point.fit_quietly(), []
     for size in options.sizes:
         model = one_point.with_components(size)
-        ours, rng = model.fit_quietly().llf, np.random.default_rng(size)
+        fit = partial(model.fit_quietly, cov_type="nonrobust")
+        ours, rng = fit().llf, np.random.default_rng(size)
         starts = (random_start(model, gaussian, pooled, rng) for _ in range(options.starts))
-        maxima = np.array([fit.llf for fit in map(model.fit_quietly, starts) if fit.converged])
+        maxima = np.array([each.llf for each in map(fit, starts) if each.converged])
         excess = maxima.max(initial=-np.inf) - ours
         reached = (maxima > ours - TOLERANCE).sum()
         figures = [f"{ours:.3f}", f"{round(excess, 3) + 0.0:+.3f}", str(len(maxima)), str(reached)]

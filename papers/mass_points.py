@@ -71,13 +71,17 @@ def paquid_visits(paquid: pd.DataFrame) -> pd.DataFrame:
 
 
 def fit_paths(visits: pd.DataFrame) -> Paths:
-    """Every family, with linear and with quadratic age, on 4 to 10 points."""
+    """Every family, with linear and with quadratic age, on 4 to 10 points.
+
+    The standard errors are from the observed information, which leaves out the rival maxima.
+    """
     shared = {"score_range": (0, 30), "mixing": mc.MassPoints(SIZES[0])}
     # The tables show what these warnings say: failures, and points that hold one subject.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return {
             (family, age): mc.select_components(
-                mc.mixed_gamlss(formula, visits, family=family, **shared), SIZES
+                mc.mixed_gamlss(formula, visits, family=family, **shared).fit(cov_type="nonrobust"),
+                SIZES,
             )
             for family in FAMILIES
             for age, formula in FORMULAS.items()
@@ -186,7 +190,7 @@ def report(name: str, visits: pd.DataFrame, output: Output) -> None:
     table, (family, age) = choice_table(paths)
     output.table("choice", f"The best fit of each family, {name}", table)
     best = paths[family, age].best
-    title = f"Masses and points (standard errors), {name}: {family}, {age} age"
+    title = f"Masses and points (observed-information SEs), {name}: {family}, {age} age"
     output.table("points", title, *points_table(best))
     draw_figures(visits, paths, best, output)
 

@@ -81,7 +81,8 @@ def _replicate(
     rows = simulated_rows(null, point, np.random.default_rng(seed))
     try:
         model = null.with_rows(rows)
-        small, large = model.fit_quietly(), model.with_components(n_components).fit_quietly()
+        models = model, model.with_components(n_components)
+        small, large = (each.fit_quietly(cov_type="nonrobust") for each in models)
     except ValueError:
         return np.nan
     return ratio(small, large) if small.converged and large.converged else np.nan
@@ -126,7 +127,7 @@ def bootstrap_lr_test(
             f"points, and in nothing else; these have {fewer} and {more}. Use lr_test."
         )
     # This fit has the larger model's design, as the replicates must.
-    null = large.model.with_components(fewer).fit_quietly()
+    null = large.model.with_components(fewer).fit_quietly(cov_type="nonrobust")
     if null.df_modelwc != small.df_modelwc or abs(null.llf - small.llf) > _SAME_FIT:
         raise ValueError(
             "The two fits must differ in their number of components alone, but the smaller is "

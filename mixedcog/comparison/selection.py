@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -25,6 +25,35 @@ def _are_classes(mixing: Mixing) -> bool:
     return mixing.has_gaussian_effects
 
 
+class _Fits(Mapping[int, MixedResults]):
+    """Fits by their number of components. Each gets its costly errors when first asked for.
+
+    Attributes
+    ----------
+    plain : dict of int to MixedResults
+        The same fits, with errors from the observed information.
+    """
+
+    def __init__(self, plain: dict[int, MixedResults], cov_type: str | None) -> None:
+        self.plain, self._cov_type = plain, cov_type
+        self._finished = dict(plain) if cov_type == "nonrobust" else {}
+
+    def __getitem__(self, size: int) -> MixedResults:
+        if size not in self._finished:
+            # The model keeps its search, so this does not repeat it.
+            self._finished[size] = self.plain[size].model.fit_quietly(cov_type=self._cov_type)
+        return self._finished[size]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.plain)
+
+    def __len__(self) -> int:
+        return len(self.plain)
+
+    def __repr__(self) -> str:
+        return repr(self.plain)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class ComponentSelection(Summarised):
     """Fits of one model with several numbers of components.
@@ -35,12 +64,12 @@ class ComponentSelection(Summarised):
         By ``K``: ``iterations``, ``n_params``, ``deviance``, ``aic``, ``bic`` and ``converged``.
         For classes also ``entropy``, ``icl`` and ``smallest_class``, the least share of the
         subjects that a class is expected to hold.
-    results : dict of int to MixedResults
+    results : mapping of int to MixedResults
     criterion : str
     """
 
     table: pd.DataFrame
-    results: dict[int, MixedResults]
+    results: _Fits
     criterion: str
 
     def _choice(self, criterion: str) -> int:
@@ -65,7 +94,9 @@ class ComponentSelection(Summarised):
 
     def summary(self) -> Report:
         """The table over K and the choice, as text, HTML or LaTeX."""
-        best, structure, name = self.best, self.best.structure, self.criterion.upper()
+        fits = self.results.plain
+        best, name = fits[self.best_k], self.criterion.upper()
+        structure = best.structure
         facts = [
             ("Formula", best.model.formula),
             ("Model", structure.observation.label),
@@ -73,7 +104,7 @@ class ComponentSelection(Summarised):
             (f"Best by {name}", structure.mixing.label),
         ]
         facts += [
-            (f"Best by {other.upper()}", self.results[self._choice(other)].structure.mixing.label)
+            (f"Best by {other.upper()}", fits[self._choice(other)].structure.mixing.label)
             for other in _CRITERIA
             if other in self.table and other != self.criterion
         ]
@@ -84,14 +115,12 @@ class ComponentSelection(Summarised):
                 f"The best {name} is at the end of the range tried (K = {self.best_k}), so a "
                 f"{side} K may be better still. Extend k."
             )
-        if failed := [str(k) for k, fit in self.results.items() if not fit.converged]:
+        if failed := [str(k) for k, fit in fits.items() if not fit.converged]:
             alerts.append(f"K = {', '.join(failed)} did not converge.")
-        notes = [
-            f"K = {k}: {finding.message}"
-            for k, fit in self.results.items()
-            for finding in fit.findings
-            if finding.kind == "components"
-        ]
+        notes: list[str] = []
+        for k, fit in fits.items():
+            said = alerts if k == self.best_k else notes
+            said += [f"K = {k}: {text}" for kind, text in fit.findings if kind == "components"]
         reading = ["Lower is better. The criteria are rough guides, and need not agree."]
         if "entropy" in self.table:
             reading.append(
@@ -105,7 +134,7 @@ class ComponentSelection(Summarised):
 def select_components(
     model: MixedModel | MixedResults,
     k: Iterable[int] | int | None = None,
-    criterion: str = "aic",
+    criterion: str | None = None,
 ) -> ComponentSelection:
     """Refit a model with each number of its mass points or latent classes.
 
@@ -114,21 +143,24 @@ def select_components(
     Parameters
     ----------
     model : model or results
-        With ``MassPoints`` or ``LatentClasses`` of any size.
+        With ``MassPoints`` or ``LatentClasses`` of any size. Results pass on their ``cov_type``.
     k : iterable of int, optional
         The numbers to try: by default 4 to 10 points, or 1 to 5 classes.
-    criterion : {"aic", "bic", "icl"}
-        What chooses the best. ICL is for classes.
+    criterion : {"aic", "bic", "icl"}, optional
+        What chooses the best: by default AIC for points and BIC for classes. ICL is for classes.
 
     Returns
     -------
     ComponentSelection
         With ``table``, ``results``, ``best`` and ``best_k``. Its summary says so when the
-        best is at the end of the range.
+        best is at the end of the range, or has a class of one or two subjects.
     """
     cov_type = None
     if isinstance(model, MixedResults):
-        model, cov_type = model.model, model.cov_type
+        # With one component, or no maximum, the observed information need not have been a choice.
+        is_chosen = model.converged and model.structure.layout.n_components > 1
+        cov_type = model.cov_type if is_chosen or model.cov_type == "robust" else None
+        model = model.model
     if not isinstance(model, MixedModel):
         raise TypeError(f"model must be a mixedcog model or its results; got {model!r}.")
     refuse_sampling_weights(model, model.formula)
@@ -142,6 +174,8 @@ def select_components(
     models = {each.structure.mixing.n_components: each for each in sized}
     if not models:
         raise ValueError("k is empty. Give the numbers to try, such as range(2, 7).")
+    if criterion is None:
+        criterion = "bic" if classes else "aic"
     criterion, allowed = str(criterion).lower(), _CRITERIA[: 3 if classes else 2]
     if criterion not in allowed:
         raise ValueError(
@@ -150,13 +184,13 @@ def select_components(
         )
 
     results = {
-        size: models[size].fit_quietly(cov_type=cov_type)
+        size: models[size].fit_quietly(cov_type="nonrobust")
         for size in progress(sorted(models), f"Fitting each number of {mixing.plural}")
     }
     rows = [_row(fit, classes) for fit in results.values()]
     table = pd.DataFrame(rows, index=pd.Index(list(results), name="K"))
-    selection = ComponentSelection(table, results, criterion)
-    selection.best.warn()
+    selection = ComponentSelection(table, _Fits(results, cov_type), criterion)
+    results[selection.best_k].warn()
     return selection
 
 

@@ -14,7 +14,7 @@ from mixedcog.engine.likelihood import Likelihood
 from mixedcog.engine.panel import Panel
 
 # Larger data is searched on a weighted sample. Its maxima then race on a larger one.
-_SEARCHED_SUBJECTS = 2_000
+SEARCHED_SUBJECTS = 2_000
 _RACED_SUBJECTS = 15_000
 # Few subjects make a rugged likelihood, and cheap climbs.
 _FEW_SUBJECTS = 200
@@ -50,7 +50,7 @@ class _Found:
     swapped: bool = False
 
 
-def _sample(panel: Panel, loglik: FloatArray, size: int) -> Panel:
+def sample_of(panel: Panel, loglik: FloatArray, size: int) -> Panel:
     """Subjects at even steps through their order of fit, and closer among the worst."""
     if panel.n_subjects <= size:
         return panel
@@ -170,13 +170,13 @@ class Search:
         single = fit_single(likelihood, self._layout, self._limit)
         self._fits[1] = single, likelihood
         panel, observation = likelihood.panel, likelihood.observation
-        self._is_sampled = panel.n_subjects > _SEARCHED_SUBJECTS
+        self._is_sampled = panel.n_subjects > SEARCHED_SUBJECTS
         self._beams = _Beams(self._full.fork(), self._limit)
         if self._is_sampled:
             loglik = likelihood.mixed(single.point).loglik
-            searched = Likelihood(observation, _sample(panel, loglik, _SEARCHED_SUBJECTS))
+            searched = Likelihood(observation, sample_of(panel, loglik, SEARCHED_SUBJECTS))
             self._beams = _Beams(searched, self._limit, _KEPT_FROM_SAMPLE)
-            self._raced = Likelihood(observation, _sample(panel, loglik, _RACED_SUBJECTS))
+            self._raced = Likelihood(observation, sample_of(panel, loglik, _RACED_SUBJECTS))
         self._beams.of_size[1] = [_Found(single.point, single.value, single.iterations)]
 
     def result(self, size: int) -> tuple[Maximum, Likelihood]:

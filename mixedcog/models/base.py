@@ -36,7 +36,7 @@ from mixedcog.observation.outcome import Outcome, checked_range
 if TYPE_CHECKING:
     from mixedcog.results.results import MixedResults
 
-_COV_TYPES = {"nonrobust": "nonrobust", "robust": "robust", "HC0": "robust"}
+_COV_TYPES = {"nonrobust": "nonrobust", "robust": "robust", "HC0": "robust", "rivals": "rivals"}
 
 
 def outcome_of(design: Design, rows: Rows, score_range: tuple[float, float] | None) -> Outcome:
@@ -314,9 +314,12 @@ class MixedModel(GenericLikelihoodModel):
         ----------
         start_params : array, Series or dict, optional
             Values as in the results' ``params``. The fit then climbs from there alone,
-            with no search for other maxima.
-        cov_type : {"nonrobust", "robust"}, optional
-            ``"robust"`` is a sandwich over subjects, which sampling weights always get.
+            with no search for a better maximum.
+        cov_type : {"nonrobust", "robust", "rivals"}, optional
+            ``"nonrobust"`` is the observed information, and ``"robust"`` a sandwich over
+            subjects, which sampling weights get in its place. Both look at one maximum
+            alone, so mass points and classes default to ``"rivals"``, which also allows
+            for the other maxima that a new sample might prefer.
         maxiter : int
             The most Newton steps in one climb.
         disp : bool
@@ -339,7 +342,9 @@ class MixedModel(GenericLikelihoodModel):
         from mixedcog.results.results import MixedResults
 
         if cov_type is not None and cov_type not in _COV_TYPES:
-            raise ValueError(f'cov_type must be "nonrobust" or "robust"; got {cov_type!r}.')
+            raise ValueError(
+                f'cov_type must be "nonrobust", "robust" or "rivals"; got {cov_type!r}.'
+            )
         if self.structure.design.weights and cov_type == "nonrobust":
             raise ValueError(
                 "Sampling weights need robust standard errors. Leave cov_type out or, if the "
@@ -347,9 +352,7 @@ class MixedModel(GenericLikelihoodModel):
             )
         if not isinstance(maxiter, Integral) or maxiter < 0:
             raise ValueError(f"maxiter must be a whole number, 0 or more; got {maxiter!r}.")
-        cov_type = _COV_TYPES[
-            cov_type or ("robust" if self.structure.design.weights else "nonrobust")
-        ]
+        cov_type = _COV_TYPES[cov_type or "rivals"]
         with numerical_work():
             maximum, likelihood = self._maximise(start_params, int(maxiter))
             self._fitted_rules = likelihood

@@ -13,6 +13,7 @@ from mixedcog.engine.climb import Maximum
 from mixedcog.engine.layout import Point
 from mixedcog.engine.likelihood import Likelihood
 from mixedcog.engine.panel import Panel
+from mixedcog.engine.rival_errors import rival_root
 from mixedcog.numerics.jet import Jet
 from mixedcog.results.findings import Finding, examine
 
@@ -118,8 +119,12 @@ def estimate(
     root, flat = _roots(maximum, likelihood)
     jet = model.parameters.reported(Jet.variables(point.theta))
     unbounded = is_unbounded(jet.jacobian, root, flat)
-    if cov_type == "robust":
-        repeats = panel.weights if design.weights else np.sqrt(panel.weights)
+    repeats = panel.weights if design.weights else np.sqrt(panel.weights)
+    if cov_type == "rivals" and (len(point.means) == 1 or maximum.status != "converged"):
+        cov_type = "robust" if design.weights else "nonrobust"
+    if cov_type == "rivals":
+        root = rival_root(likelihood, point, root, flat, repeats)
+    elif cov_type == "robust":
         standard = (root.T @ likelihood.scores(point)) * repeats
         spread, axes = np.linalg.eigh(standard @ standard.T)
         root = root @ axes * np.sqrt(np.maximum(spread, 0.0))

@@ -191,6 +191,12 @@ class _Examination:
                 f"The data do not support {mixing.label}: {'; '.join(redundant)}. Use fewer.",
                 lost,
             )
+        elif tiny and mixing.has_gaussian_effects:
+            self.report(
+                "components",
+                f"A class of one or two subjects ({_listed(tiny)}) describes outliers, not a "
+                "group. Look at those subjects' scores, and use fewer classes.",
+            )
         if (which := self.open & is_mean).any():
             self.report(
                 "note",

@@ -104,7 +104,7 @@ class Resampler:
                 model = self.model.with_rows(rows, self.design)
                 if model.structure.common_names != self.model.structure.common_names:
                     return Replicate(None, "A fixed effect could not be estimated.")
-                refit = model.fit_quietly(self._start_for(model))
+                refit = model.fit_quietly(self._start_for(model), cov_type="nonrobust")
             except ValueError as error:
                 # The first sentence has the cause; the rest is advice about the user's data.
                 return Replicate(None, str(error).split(". ")[0].rstrip(".") + ".")

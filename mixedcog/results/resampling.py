@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -63,6 +63,11 @@ class Resampling(ResultsBase):
             values = pd.Categorical.from_codes(codes, pd.Index(design.response_levels), True)
         simulated = pd.Series(values, rows.index, name=design.response_name)
         return simulated.iloc[np.sort(rows.positions)] if newdata is None else simulated
+
+    @property
+    def _results(self) -> Self:
+        """What statsmodels' ``MICE`` pools: it expects a wrapper with the results inside."""
+        return self
 
     def _visits(self, newdata: Any) -> Rows:
         structure, design = self.structure, self.structure.design
