@@ -26,7 +26,7 @@ def assert_same_covariance(found, expected, tolerance):
 
 def check_maximum_and_covariances(case):
     """The fit is a stationary point, and both covariances follow from the model's derivatives."""
-    model, results = case.model, case.model.fit_quietly()
+    model, results = case.model, case.model.fit_quietly(cov_type="nonrobust")
     assert results.converged
     assert results.bse.notna().all(), results.findings
     tolerance = 1e-5 if model.likelihood().is_exact else 3e-3
@@ -38,7 +38,7 @@ def check_maximum_and_covariances(case):
     assert_allclose(results.bse, np.sqrt(np.diag(bread)), rtol=max(tolerance, 1e-3))
 
     # A fit keeps the Hessian from before its last, very short, step. From the top, it is exact.
-    results = model.fit_quietly(results.params + step)
+    results = model.fit_quietly(results.params + step, cov_type="nonrobust")
     scores = model.score_obs(results.params)
     bread = np.linalg.inv(-model.hessian(results.params))
     assert_same_covariance(results.cov_params(), bread, tolerance)
@@ -78,7 +78,7 @@ def test_frequency_weights_repeat_subjects(block, mixing):
     weighted = Case(block, mixing, data, freq_weights="repeats").model
     repeated = Case(block, mixing, pd.concat(copies)).model
     start = weighted.fit_quietly().params
-    for cov_type in ("nonrobust", "robust"):
+    for cov_type in ("nonrobust", "robust", None):
         found, expected = (m.fit_quietly(start, cov_type=cov_type) for m in (weighted, repeated))
         assert (found.nobs, found.n_groups) == (expected.nobs, expected.n_groups)
         assert found.bic == pytest.approx(expected.bic, abs=0.02)

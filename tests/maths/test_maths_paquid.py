@@ -123,7 +123,10 @@ def path(paquid):
     @cache
     def fits(family):
         model = build(paquid, family, mixing=mc.MassPoints(1))
-        return {size: model.with_components(size).fit_quietly() for size in range(1, 11)}
+        return {
+            size: model.with_components(size).fit_quietly(cov_type="nonrobust")
+            for size in range(1, 11)
+        }
 
     return fits
 
@@ -194,7 +197,10 @@ def test_a_fit_does_not_depend_on_the_sizes_fitted_before(path, paquid):
 )
 def test_classes_reach_the_best_known_maxima(paquid, link, membership, known):
     model = build(paquid, link, mixing=mc.LatentClasses(2, membership=membership))
-    fits = [model.with_components(size + 1).fit_quietly() for size in range(len(known))]
+    fits = [
+        model.with_components(size + 1).fit_quietly(cov_type="nonrobust")
+        for size in range(len(known))
+    ]
     assert all(results.converged for results in fits)
     excess = np.array([results.llf for results in fits]) - known
     assert (excess > -0.01).all() and (excess < 10).all(), excess

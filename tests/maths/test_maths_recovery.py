@@ -77,7 +77,10 @@ def simulated_model(kind, bar, mixing, intercept_sd):
 
 def check_recovery(model, component, kind, noun, **more):
     """BIC picks the true number, whose estimates are within 4 SEs of the truth."""
-    fits = [model.with_components(size).fit_quietly() for size in range(1, len(SHARES) + 2)]
+    fits = [
+        model.with_components(size).fit_quietly(cov_type="nonrobust")
+        for size in range(1, len(SHARES) + 2)
+    ]
     deviances = [results.deviance for results in fits]
     assert all(np.diff(deviances) <= 1e-6)
     results = min(fits, key=lambda results: results.bic)
