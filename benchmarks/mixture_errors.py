@@ -49,7 +49,9 @@ def classes_alone(size: int, seed: int) -> Any:
 def spline_classes(size: int, seed: int) -> Any:
     """Classes with random intercepts and slopes inside them, under a link."""
     mixing = mc.LatentClasses(size)
-    return mc.latent_process(RANDOM, cohort(seed), link="splines", mixing=mixing)
+    return mc.latent_process(
+        RANDOM, cohort(seed), link="splines", score_range=(0, 30), mixing=mixing
+    )
 
 
 def true_points(family: str, seed: int) -> Any:

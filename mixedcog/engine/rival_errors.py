@@ -16,6 +16,7 @@ from mixedcog._typing import FloatArray
 from mixedcog.engine.layout import Point
 from mixedcog.engine.likelihood import Likelihood
 from mixedcog.engine.rivals import MOST_RIVALS, Peak, find_rivals
+from mixedcog.engine.tangent import Tangent
 
 _DRAWS = 2**13
 # Information, in working units, under which a maximum's position is arbitrary.
@@ -46,55 +47,6 @@ def _departures(peak: Peak, fit: Point, noise: FloatArray) -> FloatArray:
     departures[free, 0] = axes @ offset
     departures[free, 1:] = (root @ turn * (most / np.maximum(excess, most))) @ turn.T @ standard
     return departures
-
-
-class _MeanScores:
-    """The population's expected scores, summed against each term that varies by component.
-
-    The delta method takes a rival's offset for a straight line. Where a component has both moved
-    and changed its share, that line predicts scores that neither maximum does.
-    """
-
-    def __init__(self, likelihood: Likelihood, fit: Point) -> None:
-        observation, panel = likelihood.observation, likelihood.panel
-        self._panel, self._fit = panel, fit
-        weights = panel.spread(panel.weights)
-        self._terms = panel.location[fit.layout.n_common :] * weights
-        centre = np.average(np.median(panel.level(fit), axis=0), weights=weights)
-        self._levels = centre + observation.unit * np.sinh(np.linspace(-7, 7, 400))
-        one_row = panel.scores.take(np.zeros(len(self._levels), dtype=np.intp))
-        spread = observation.unit * float(np.linalg.norm(fit.factor))
-        self._scores = observation.mean(fit.own, one_row, self._levels, spread)
-        self._slopes = np.gradient(self._scores, self._levels)
-        self._value, self._jacobian = self._at(fit)
-
-    def _at(self, point: Point) -> tuple[FloatArray, FloatArray]:
-        panel, layout = self._panel, point.layout
-        level, membership = panel.level(point), panel.spread(panel.membership)
-        prior = panel.spread(np.exp(panel.log_prior(point)))
-        scores, slopes = (np.interp(level, self._levels, y) for y in (self._scores, self._slopes))
-        mean = (prior * scores).sum(axis=0)
-        jacobian = np.zeros((len(self._terms), layout.size))
-        for k, at in enumerate(layout.placement):
-            terms = self._terms * prior[k]
-            jacobian[:, at[layout.local[0]]] += (terms * slopes[k]) @ panel.location.T
-            jacobian[:, at[-layout.n_logits :]] += (terms * (scores[k] - mean)) @ membership.T
-        return self._terms @ mean, jacobian
-
-    def straightened(self, rival: Point, departures: FloatArray) -> FloatArray:
-        """The nearest departures whose straight lines give the rival's own mean scores.
-
-        Only the components' means change, each in proportion to how far it moves anyway.
-        """
-        layout = self._fit.layout
-        value, jacobian = self._at(rival)
-        wanted = np.c_[value - self._value, jacobian @ departures[:, 1:]]
-        room = np.zeros((layout.size, layout.size))
-        for at in layout.placement[:, layout.n_common : layout.local[0].stop]:
-            room[np.ix_(at, at)] = departures[at] @ departures[at].T
-        reach = room @ self._jacobian.T
-        gap = wanted - self._jacobian @ departures
-        return departures + reach @ np.linalg.lstsq(self._jacobian @ reach, gap, rcond=1e-9)[0]
 
 
 def _contest(peaks: list[Peak], noise: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -140,9 +92,9 @@ def rival_root(
     patterns, moments = _contest(peaks, noise)
     departures = [_departures(peak, point, noise) for peak in peaks]
     if len(peaks) > 1:
-        means = _MeanScores(likelihood, point)
+        tangent = Tangent(likelihood, point)
         for k in range(1, len(peaks)):
-            departures[k] = means.straightened(peaks[k].point, departures[k])
+            departures[k] = tangent.straightened(peaks[k].point, departures[k])
     free = point.layout.free
     to_standard = np.linalg.inv(np.c_[root, flat][free])[: root.shape[1]]
     standard = [to_standard @ each[free] for each in departures]

@@ -6,14 +6,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from mixedcog._typing import BoolArray, FloatArray
 from mixedcog.engine.climb import Maximum
-from mixedcog.engine.layout import Point
 from mixedcog.engine.likelihood import Likelihood
-from mixedcog.engine.panel import Panel
 from mixedcog.engine.rival_errors import rival_root
+from mixedcog.engine.tangent import average_shares
 from mixedcog.numerics.jet import Jet
 from mixedcog.results.findings import Finding, examine
 
@@ -93,19 +91,6 @@ def _roots(maximum: Maximum, likelihood: Likelihood) -> tuple[FloatArray, FloatA
     return directions[:, sizes > flat], directions[:, sizes <= flat]
 
 
-def _average_shares(point: Point, panel: Panel) -> tuple[FloatArray, FloatArray]:
-    count = len(point.means)
-    jacobian = np.zeros((count, point.layout.size))
-    if count == 1:
-        return np.ones(1), jacobian
-    prior = np.exp(panel.log_prior(point))
-    weighted = prior * (panel.weights / panel.weights.sum())
-    by_logits = -(weighted @ (prior[:, None] * panel.membership).reshape(-1, panel.n_subjects).T)
-    by_logits += block_diag(*(weighted @ panel.membership.T))
-    jacobian[:, point.layout.slices[4]] = by_logits
-    return weighted.sum(axis=1), jacobian
-
-
 def estimate(
     model: MixedModel, maximum: Maximum, likelihood: Likelihood, cov_type: str
 ) -> Estimate:
@@ -134,7 +119,7 @@ def estimate(
         posterior = likelihood.mixed(point).posterior
     counted = np.ones(panel.n_subjects) if design.weights else panel.weights
     sizes = posterior @ counted
-    shares, shares_jacobian = _average_shares(point, panel)
+    shares, shares_jacobian = average_shares(point, panel)
     masked, marks, findings = examine(model, maximum, jet, unbounded, sizes)
     return Estimate(
         theta=point.theta,
