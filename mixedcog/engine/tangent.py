@@ -32,7 +32,8 @@ def _corrected(
     """The least change along some directions that gets a quantity right, from its Jacobians."""
     wanted = np.c_[at_rival[0] - at_fit[0], at_rival[1] @ departures[:, 1:]]
     gap = wanted - at_fit[1] @ departures
-    return departures + directions @ np.linalg.lstsq(at_fit[1] @ directions, gap, rcond=1e-7)[0]
+    change = np.linalg.lstsq(at_fit[1] @ directions, gap, rcond=1e-7)[0]
+    return np.asarray(departures + directions @ change)
 
 
 class Tangent:
