@@ -78,6 +78,22 @@ MODELS: dict[str, Callable[[Study], Any]] = {
 }
 
 
+_WORDS = {
+    "threshold-logit": "threshold, logit",
+    "normal-sigma": "normal, varying spread",
+    "-K8": ", 8 mass points",
+    "-G3": ", 3 classes",
+    "betabinomial": "beta-binomial",
+}
+
+
+def in_words(label: str) -> str:
+    """A label with the names of ``MODELS`` spelt out for a reader."""
+    for name, words in _WORDS.items():
+        label = label.replace(name, words)
+    return label
+
+
 def fit(model: str, study: Study) -> Any:
     """Go from formula and DataFrame to standard errors, with default settings."""
     return with_standard_errors(MODELS[model](study).fit())

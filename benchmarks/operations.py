@@ -141,6 +141,21 @@ OPERATIONS = {
     "save": Operation(lambda space: partial(space.results("threshold").save, space.path)),
     "load": Operation(prepare_load),
 }
+LABELS = {
+    **{f"fit-{model}": f"Fit: {common.in_words(model)}" for model in common.MODELS},
+    "predict-population": "Predict population means",
+    "predict-subject": "Predict subjects' means",
+    "predict-prob": "Predict probabilities",
+    "bands-100": "Intervals for 100 means",
+    "contrast-100": "100 contrasts",
+    "resid": "Residuals",
+    "resid-quantile": "Quantile residuals",
+    "discrete-loglike-beta": "Discrete likelihood, Beta link",
+    "compare-3": "Compare 3 models",
+    "lr-test": "Likelihood-ratio test",
+    "select-components-K2-4": "Choose from 2 to 4 mass points",
+    "bootstrap-5-beta": "5 bootstrap fits, Beta link",
+}
 SHAPE_OPERATIONS = (
     "fit-threshold",
     "fit-beta",
@@ -234,10 +249,15 @@ def run_sizes(
     return columns
 
 
+def label(name: str) -> str:
+    """An operation's name for a reader."""
+    return LABELS.get(name, name.replace("-", " ").capitalize())
+
+
 def table(columns: dict[str, dict[str, Cell]], names: Sequence[str]) -> str:
     """Operations by row, studies by column."""
-    rows = [[name, *(c.get(name, SKIPPED).text for c in columns.values())] for name in names]
-    return common.markdown_table(["operation", *columns], rows)
+    rows = [[label(name), *(c.get(name, SKIPPED).text for c in columns.values())] for name in names]
+    return common.markdown_table(["Step", *columns], rows)
 
 
 def main() -> None:

@@ -257,31 +257,18 @@ JOBS = {
     "bands": Job("bands for 100 points, Beta", prepare_bands, near(-4652.473), {"lcmm_bands": 100}),
 }
 
-HEADER = (
-    "job",
-    "peer",
-    "our time",
-    "its time",
-    "ratio",
-    "target",
-    "met",
-    "our log-lik.",
-    "right",
-    "its log-lik.",
-)
+# The manual shows the first seven cells of a row. The checks after them go to the terminal.
+HEADER = ("Model", "Other package", "Our time", "Its time", "Ratio", "Our log-lik.", "Its log-lik.")
 NOTES = f"""\
 The model is `MMSE ~ t*CEP + (t|ID)` on PAQUID (2,214 rows, 500 subjects); the large cohort is
 simulated. A time runs from formula and data frame to standard errors, with default settings and
 imports left out. It is the best of {common.MAX_REPEATS} runs, or of as many as start within
-{common.REPEAT_SECONDS:g} s. The ratio is the peer's time over ours.
+{common.REPEAT_SECONDS:g} s. The ratio is the other package's time over ours.
 
-Our log-likelihood is right when it is within {TOLERANCE} of the known maximum (0.5 above six mass
-points, and a mixture may exceed it), or of the peer's on the large cohort. Where the peer's label
-names another model (t, the paths over K, and G = 3 beside flexmix), it is a yardstick of time
-only: the paths should take less than two flexmix runs, and G = 3 less than a third of one."""
-BUDGET_NOTE = """\
-† This peer was not run. Its time is a budget, from an earlier measurement on another 2-core
-machine, so the ratio is only a guide."""
+K counts mass points, and G latent classes. Where the other package fits a different model (beside
+t, K = 4 to 10, and flexmix for G = 3), compare only the times."""
+LISTED_NOTE = """\
+† This package was timed separately, on another 2-core machine, so the ratio is only a guide."""
 
 
 def table_row(
@@ -297,11 +284,11 @@ def table_row(
         common.format_seconds(ours.seconds),
         common.format_seconds(seconds) + mark,
         f"{common.format_amount(ratio)}×{mark}",
-        f"{target:,g}×",
-        common.verdict(ratio >= target) + mark,
         f"{ours.value[0]:.3f}" if len(ours.value) == 1 else f"{len(ours.value)} fits",
-        check_loglikes(ours.value, job.accepted or (near(theirs.loglike) if theirs else [])),
         f"{theirs.loglike:.3f}" if theirs else "",
+        f"at least {target:,g}×: {common.verdict(ratio >= target)}",
+        "at the known maximum: "
+        + check_loglikes(ours.value, job.accepted or (near(theirs.loglike) if theirs else [])),
     ]
 
 
@@ -343,11 +330,11 @@ def main() -> None:
             rows.append(table_row(job, ours, name, outcomes[-1]))
             common.progress("; ".join(rows[-1]))
 
-    blocks = [common.markdown_table(HEADER, rows), NOTES]
+    blocks = [common.markdown_table(HEADER, [row[: len(HEADER)] for row in rows]), NOTES]
     if None in outcomes:
-        blocks.append(BUDGET_NOTE)
+        blocks.append(LISTED_NOTE)
     if software := sorted({outcome.software for outcome in outcomes if outcome}):
-        blocks.append(f"Peers: {', '.join(software)}.")
+        blocks.append(f"Versions: {', '.join(software)}.")
     complete = len(jobs) == len(JOBS) and bool(rscript) and not options.quick
     common.publish("peers", blocks, complete)
 

@@ -191,7 +191,9 @@ def main() -> None:
         print(json.dumps(asdict(run_task(task, int(size)))))
         return
     rows = [check.cells() for name in options.only or CHECKS for check in CHECKS[name]()]
-    table = common.markdown_table(["check", "measured", "target", "met"], rows)
+    common.progress(common.markdown_table(["check", "measured", "target", "met"], rows))
+    shown = [[common.in_words(label), measured] for label, measured, *_ in rows]
+    table = common.markdown_table(["What", "Measured"], shown)
     common.publish("scaling", [table, NOTES], complete=not options.only)
 
 

@@ -100,11 +100,11 @@ def main() -> None:
     for record in records[faults | records["converged"].eq(False)].itertuples():
         progress(f"{record.seed} {record.model} short by {record.shortfall:.3f}: {record.detail}")
 
-    header = ["Model", "Data sets", "Converged", "On a boundary", "Gaussian, beaten"]
-    header += ["Mixture, beaten", "Crashes", "NumPy warnings"]
+    header = ["Model", "Data sets", "Converged", "On a boundary", "Missed, normal effects"]
+    header += ["Missed, mixtures", "Crashes", "NumPy warnings"]
     rows = [_row(str(model), group) for model, group in records.groupby("model", sort=False)]
     note = (
-        f"Beaten: marked converged, but a restart from the truth or from one of {N_RANDOM_STARTS} "
+        f"Missed: marked converged, but a restart from the truth or from one of {N_RANDOM_STARTS} "
         f"random points ended more than {TOLERANCE} higher. Data sets {seeds[0]} to {seeds[-1]}, "
         f"of which {records['refused'].sum()} were refused with an error, as when every score "
         "is the same."

@@ -5,12 +5,12 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from family_points import points_table
 from reporting import Output, options, panels, read_paquid
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import mixedcog as mc
 from mixedcog.comparison import ComponentSelection
-from mixedcog.report import format_number
 from mixedcog.simulation import Population, WaveCohort
 
 FAMILIES = ("normal", "t", "binomial", "betabinomial")
@@ -140,21 +140,6 @@ def choice_table(paths: Paths) -> tuple[pd.DataFrame, tuple[str, str]]:
     return table, list(paths)[compared["aic"].argmin()]
 
 
-def _with_error(value: float, error: float) -> str:
-    return format_number(value) + ("" if np.isnan(error) else f" ({format_number(error)})")
-
-
-def points_table(fit: mc.MixedResults) -> tuple[pd.DataFrame, str]:
-    """The masses and points in order of slope, as the paper has them, and the other estimates."""
-    points = fit.mass_points
-    table = pd.DataFrame(np.vectorize(_with_error)(points, fit.bse_mass_points), points.index)
-    table.columns = ["Mass", "Intercept", "Slope"]
-    table["Subjects"] = (fit.n_groups * points["mass"]).map("{:.1f}".format)
-    others = [name for name in fit.params.index if not name.startswith(("point", "mass("))]
-    note = "; ".join(f"`{x}` {_with_error(fit.params[x], fit.bse[x])}" for x in others)
-    return table.iloc[points["age75"].argsort()].rename_axis("Point"), f"{note}."
-
-
 def draw_figures(visits: pd.DataFrame, paths: Paths, best: mc.MixedResults, output: Output) -> None:
     """The raw trajectories, the best fit's components, and each family's residuals."""
     output.figure("trajectories", mc.plot_spaghetti(visits, "MMSE", "age", "id"))
@@ -190,8 +175,9 @@ def report(name: str, visits: pd.DataFrame, output: Output) -> None:
     table, (family, age) = choice_table(paths)
     output.table("choice", f"The best fit of each family, {name}", table)
     best = paths[family, age].best
-    title = f"Masses and points (observed-information SEs), {name}: {family}, {age} age"
-    output.table("points", title, *points_table(best))
+    chosen = [min(((f, a) for a in FORMULAS), key=lambda x: paths[x].best.aic) for f in FAMILIES]
+    title = f"Each family's masses and points (observed-information SEs), {name}"
+    output.table("points", title, *points_table({", ".join(x): paths[x].best for x in chosen}))
     draw_figures(visits, paths, best, output)
 
 

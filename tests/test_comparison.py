@@ -65,8 +65,9 @@ class TestCompare:
         # The fit that names no subjects must not pay a larger penalty for it.
         assert_allclose(table["bic"] - table["deviance"], np.log(150) * table["n_params"])
 
-    def test_fractional_scores_keep_their_densities(self, data):
-        scaled = data.assign(mmse=data["mmse"] / 30)
+    def test_continuous_scores_keep_their_densities(self, data):
+        blur = np.random.default_rng(0).uniform(-0.5, 0.5, len(data))
+        scaled = data.assign(mmse=(data["mmse"] + blur).clip(0, 30) / 30)
         fits = [fit(scaled, link=link, score_range=(0, 1)) for link in ("linear", "beta")]
         assert_allclose(mc.compare(fits)["aic"], [each.aic for each in fits])
         with pytest.raises(ValueError, match=r"censors .* no common scale"):

@@ -14,7 +14,8 @@ import mixedcog as mc
 from mixedcog.formula.errors import MAX_COLUMNS
 from mixedcog.mixing.base import MAX_COMPONENTS
 from mixedcog.numerics.rules import MAX_DIMENSIONS
-from mixedcog.observation.outcome import MAX_SIZE, MAX_WHOLE_LEVELS
+from mixedcog.observation.grid import MAX_SCORES
+from mixedcog.observation.outcome import MAX_SIZE
 from mixedcog.observation.splines import MAX_KNOTS
 from mixedcog.observation.threshold import MAX_LEVELS
 
@@ -103,7 +104,7 @@ def test_the_api_reference_has_every_public_name():
 def test_the_stated_limits_are_those_enforced():
     stated = [float(row[1].replace(",", "")) for row in table_rows("docs/limits.md", "Sizes")]
     enforced = [MAX_LEVELS, MAX_DIMENSIONS, MAX_COMPONENTS, MAX_KNOTS, MAX_COLUMNS]
-    assert stated == [*enforced, MAX_WHOLE_LEVELS - 1, MAX_SIZE]
+    assert stated == [*enforced, MAX_SCORES - 1, MAX_SIZE]
 
 
 def test_the_listed_formula_terms_are_accepted(cohort):

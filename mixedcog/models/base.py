@@ -46,7 +46,13 @@ def outcome_of(design: Design, rows: Rows, score_range: tuple[float, float] | No
         None if rows.weights is None or not design.freq_weights else rows.weights[rows.subject]
     )
     return Outcome(
-        design.response_name, rows.y, rows.trials, design.response_levels, score_range, repeats
+        design.response_name,
+        rows.y,
+        rows.trials,
+        design.response_levels,
+        score_range,
+        repeats,
+        (rows.index, rows.positions),
     )
 
 
@@ -121,6 +127,7 @@ class MixedModel(GenericLikelihoodModel):
             )
         checks.check_subjects(design, rows, mixing)
         checks.check_membership(design, rows)
+        checks.check_proportions(design, rows, observation)
         with numerical_work():
             observation = observation.bind(outcome_of(design, rows, score_range))
             coordinates = Coordinates.learn(design, rows, observation, mixing)

@@ -20,7 +20,7 @@ _ROUNDING = 1e-12
 _CHUNK_CELLS = 32_000
 
 
-def _triangle(matrices: Sequence[FloatArray]) -> FloatArray:
+def _triangle(matrices: Sequence[FloatArray], repeats: FloatArray | None) -> FloatArray:
     """R of the QR factorisation of ``[1 | matrices]``, per row: columns with the same angles."""
     columns = [column for matrix in matrices for column in matrix.T]
     n_rows, width = len(matrices[0]), 1 + len(columns)
@@ -32,8 +32,15 @@ def _triangle(matrices: Sequence[FloatArray]) -> FloatArray:
         stack[:width], stack[width:, 0] = triangle, 1.0
         for target, column in zip(stack.T[1:], columns, strict=True):
             target[width:] = column[first : first + size]
+        if repeats is not None:
+            stack[width:] *= np.sqrt(repeats[first : first + size, None])
         triangle = np.triu(dgeqrf(stack, overwrite_a=True)[0][:width])
-    return np.asarray(triangle / np.sqrt(n_rows))
+    return np.asarray(triangle / np.sqrt(n_rows if repeats is None else repeats.sum()))
+
+
+def row_repeats(design: Design, rows: Rows) -> FloatArray | None:
+    """How many rows each row stands for, under frequency weights."""
+    return rows.weights[rows.subject] if design.freq_weights and rows.weights is not None else None
 
 
 def _negligible(columns: FloatArray) -> FloatArray:
@@ -103,10 +110,10 @@ class Coordinates:
     ) -> "Coordinates":
         """The maps under which these rows' designs are orthonormal."""
         fixed_columns, location = _location(design, rows, observation.is_link, mixing.varying_part)
-        parts = {"random": np.empty((0, 0))}
+        parts, repeats = {"random": np.empty((0, 0))}, row_repeats(design, rows)
         if mixing.has_gaussian_effects and design.random_blocks:
             names = design.parts["random"].names
-            columns = _triangle([rows.matrices["random"]])[:, 1:]
+            columns = _triangle([rows.matrices["random"]], repeats)[:, 1:]
             _whitener(columns, names, "random effects")
             # Mixing the columns of two blocks would change the model.
             parts["random"] = np.zeros((len(names), len(names)))
@@ -121,7 +128,7 @@ class Coordinates:
                 parts[part] = (
                     np.ones((1, 1))
                     if names == ["Intercept"]
-                    else _whitener(_triangle([matrix])[:, 1:], names, f"{part} formula")
+                    else _whitener(_triangle([matrix], repeats)[:, 1:], names, f"{part} formula")
                 )
         return cls(fixed_columns, location * observation.unit, parts)
 
@@ -134,7 +141,7 @@ def _location(
     if varying_part and not varying:
         raise ValueError('varying has no terms, so the classes would not differ. Use "1" or more.')
     matrices = [rows.matrices[part] for part in (varying_part, "fixed") if part]
-    columns = _triangle(matrices)[:, 1:]
+    columns = _triangle(matrices, row_repeats(design, rows))[:, 1:]
     own, common = columns[:, : len(varying)], columns[:, len(varying) :]
     kept = np.arange(len(fixed))
     if varying:

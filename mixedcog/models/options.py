@@ -49,7 +49,7 @@ _ADVICE = {
     "maxiter cov_type start_params": "That is an option of fit().",
     "idiag": "For uncorrelated random effects, write (age||id).",
     "offset": "Write offset(x) in the formula.",
-    "family sigma nu": "A family, with its sigma and nu, is an option of MixedGAMLSS.",
+    "family sigma nu tau": "A family, with its sigma, nu and tau, is an option of MixedGAMLSS.",
     "latent_scale": "That is an option of LatentProcessModel.",
     "reml": "Estimation is always by maximum likelihood; leave it out.",
     "method optimizer nagq control convb convl convg nmc methinteg": (
@@ -60,6 +60,7 @@ _ADVICE_BY_OPTION = {name: text for names, text in _ADVICE.items() for name in n
 
 _FAMILY_NAMES = {"gaussian": "normal", "no": "normal", "bi": "binomial", "bb": "betabinomial"}
 _FAMILY_NAMES |= {"bernoulli": "binomial", "tf": "t", "student": "t", "studentt": "t"}
+_FAMILY_NAMES |= {"shasho": "shash"}
 _LINK_NAMES = {"thresholds": "threshold", "spline": "splines", "identity": "linear"}
 _LCMM_SPLINES = re.compile(r"(\d+)-(quant|equi|manual)-splines")
 

@@ -81,7 +81,8 @@ class Parameters:
             items.append(Parameter("sd(error)", "covariance", "positive"))
         for scale in structure.observation.scale_names:
             names = structure.design.parts[scale].names
-            items += [Parameter(f"log({scale}):{n}", scale, "coefficient", n) for n in names]
+            linked = structure.observation.linked(scale)
+            items += [Parameter(f"{linked}:{n}", scale, "coefficient", n) for n in names]
         if structure.link:
             items += [Parameter(n, "link", kind) for n, kind in structure.link.parameters.items()]
         for k, label in list(enumerate(labels))[1:]:

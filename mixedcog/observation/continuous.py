@@ -52,7 +52,7 @@ class Continuous(Observation):
         return latent
 
     def learn(self, outcome: Outcome) -> None:
-        self.unit = float(outcome.y.std())
+        self.unit = float(np.sqrt(np.cov(outcome.y, aweights=outcome.repeats, ddof=0)))
 
     def start(self, scores: Scores, error_sd: float) -> Start:
         return Start(np.empty(0), {"sigma": np.log(error_sd)})

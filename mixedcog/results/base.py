@@ -274,7 +274,7 @@ class ResultsBase(GenericLikelihoodModelResults):
 
     @property
     def cov_type(self) -> str:
-        """``"nonrobust"`` or ``"robust"``."""
+        """``"nonrobust"``, ``"robust"`` or ``"rivals"``."""
         return self.estimate.cov_type
 
     @property
@@ -350,7 +350,7 @@ class ResultsBase(GenericLikelihoodModelResults):
         Parameters
         ----------
         cuts : {"score", "latent"}
-            Where a continuous model's interval for each score ends: half a point
+            Where a continuous model's interval for each score ends: half a step
             away, or half way to the next score on the latent scale.
         """
         if cuts not in CUT_RULES:
@@ -360,8 +360,8 @@ class ResultsBase(GenericLikelihoodModelResults):
             return self.llf
         if observation.levels is None:
             raise ValueError(
-                "The discrete likelihood needs whole-number scores that span at most 2,000 "
-                f"points, which {self.structure.design.response_name!r} is not. Use llf."
+                "The discrete likelihood needs whole-number scores, or others in at most 2,000 "
+                f"equal steps, which {self.structure.design.response_name!r} is not. Use llf."
             )
         if len(point.factor) > MAX_DIMENSIONS:
             raise ValueError(

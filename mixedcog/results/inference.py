@@ -146,7 +146,9 @@ class Inference(ResultsBase):
                 term = next(
                     t for t, where in part.terms.items() if item.column in part.names[where]
                 )
-                prefix = prefixes.get(item.section, f"log({item.section}):")
+                prefix = prefixes.get(
+                    item.section, f"{structure.observation.linked(item.section)}:"
+                )
                 positions[prefix + ("Intercept" if term == "1" else term)].append(position)
         return {term: np.eye(len(items))[where] for term, where in positions.items()}
 

@@ -32,7 +32,7 @@ def load(fname: File, *, trusted: bool = False) -> MixedResults:
 
     tree = archive.read(fname)
     try:
-        return MixedResults(*state.from_state(tree, trusted is True))
+        return MixedResults(*state.from_state(tree, trusted is True), tree.get("kept"))
     except FormulaError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -66,8 +66,9 @@ class Saving(ResultsBase):
         from mixedcog.storage import archive, state
         from mixedcog.storage.anonymous import anonymous
 
-        fit = self.model, self.estimate
-        archive.write(fname, state.to_state(*(anonymous(*fit) if remove_data else fit)))
+        fit, kept = (self.model, self.estimate), self._keep() if remove_data else self._kept
+        tree = state.to_state(*(anonymous(*fit) if remove_data else fit))
+        archive.write(fname, tree | {"kept": kept})
 
     def remove_data(self) -> None:
         """Forget every id, score, covariate row and estimate for a subject.
@@ -89,8 +90,8 @@ class Saving(ResultsBase):
         """
         from mixedcog.storage.anonymous import anonymous
 
-        self.__dict__ = type(self)(*anonymous(self.model, self.estimate)).__dict__
+        self.__dict__ = type(self)(*anonymous(self.model, self.estimate), self._keep()).__dict__
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Whatever else the object holds is a cache.
-        return type(self), (self.model, self.estimate)
+        return type(self), (self.model, self.estimate, self._kept)

@@ -23,9 +23,10 @@ def _estimates(
     kinds: Sequence[str],
     alpha: float,
     pvalues: FloatArray | None = None,
+    bounds: FloatArray | None = None,
 ) -> pd.DataFrame:
     """Formatted estimates with intervals, and with Wald tests if p-values are given."""
-    lower, upper = intervals(values, errors, kinds, alpha).T
+    lower, upper = (intervals(values, errors, kinds, alpha) if bounds is None else bounds).T
     level = f"{100 * (1 - alpha):g}%"
     numbers = {"Estimate": values, "SE": errors, f"{level} lower": lower, f"{level} upper": upper}
     cells = {heading: list(map(format_number, column)) for heading, column in numbers.items()}
@@ -104,8 +105,12 @@ class Summary(Components, Inference):
         if not design.weights:
             density = "" if observation.discrete else " (of a density; see compare)"
             yield "AIC, BIC", f"{self.aic:.2f}, {self.bic:.2f}{density}"
-        robust = "robust (a sandwich over subjects)"
-        yield "Standard errors", robust if self.cov_type == "robust" else "observed information"
+        methods = {
+            "nonrobust": "observed information",
+            "robust": "robust (a sandwich over subjects)",
+            "rivals": "resampling of subjects, across rival maxima",
+        }
+        yield "Standard errors", methods[self.cov_type]
         yield "Converged", "yes" if self.converged else "NO: not converged"
 
     def _parameter_table(
@@ -120,6 +125,7 @@ class Summary(Components, Inference):
             kinds,
             alpha,
             np.asarray(self.pvalues, float)[where] if "coefficient" in kinds else None,
+            self._bounds(where, alpha),
         )
 
     def _fixed_tables(self, alpha: float) -> Iterator[Table]:
@@ -137,7 +143,7 @@ class Summary(Components, Inference):
             yield Table(
                 "Effects at the mean",
                 _estimates(labels, values, errors, ["coefficient"] * len(moved), alpha, pvalues),
-                ["The fixed effects of these terms are effects at 0, which is outside the data."],
+                ["Their fixed effects are at an arbitrary origin, such as 0 outside the data."],
             )
 
     def _component_tables(self, alpha: float) -> Iterator[Table]:
@@ -197,6 +203,8 @@ class Summary(Components, Inference):
             if correlations and not is_zero.any()
             else []
         )
+        if self._profiles_variances:
+            notes.append("Intervals are from the profile likelihood, where it can be followed.")
         within = " within a class" * bool(self.structure.varying_names)
         yield Table(f"Variance components{within}", table, notes)
 
@@ -205,13 +213,14 @@ class Summary(Components, Inference):
         for name in observation.scale_names:
             where, columns = self.parameters.where(name), self.structure.design.parts[name].names
             table = self._parameter_table(where, alpha, columns)
-            if columns == ["Intercept"]:
+            is_logged = name not in observation.unlogged
+            if is_logged and columns == ["Intercept"]:
                 value = np.exp(self.estimate.params[where])
                 natural = _estimates(
                     [name], value, value * self._errors[where], ["positive"], alpha
                 )
                 table = pd.concat([table[natural.columns].set_axis([f"log({name})"]), natural])
-            yield Table(f"Parameter {name}, with a log link", table)
+            yield Table(f"Parameter {name}" + ", with a log link" * is_logged, table)
         if observation.is_link:
             table = self._parameter_table(self.parameters.where("link"), alpha)
             yield Table("Link", table, observation.notes())

@@ -37,6 +37,8 @@ def _identity(trial: Trial) -> dict[str, Any]:
         "cohort": [len(data), *data.astype(float).mean().tolist()],
         "models": [f"{name}: {_describe(analysis)}" for name, analysis in trial.models.items()],
         "terms": [f"{target.model}: {target.term}" for target in trial.targets],
+        # The intervals of variances and covariances are saved, and depend on alpha.
+        "alpha": trial.alpha if any(x.kind != "coefficient" for x in trial.targets) else None,
     }
 
 

@@ -93,7 +93,7 @@ def run_study(
         raise ValueError("A study with rng=None cannot be resumed. Give a seed, such as rng=0.")
 
     entropy = np.asarray(seeds(rng, 1)[0].entropy).tolist()
-    trial = Trial(population, dict(models), find_targets(population, models, terms), entropy)
+    trial = Trial(population, dict(models), find_targets(population, models, terms), entropy, alpha)
     file = None if checkpoint is None else Checkpoint(checkpoint, trial)
     done = {(x.n_subjects, x.sample): x for x in (file.outcomes if file else ())}
     # Sizes alternate, so that the progress bar's estimate of the time left is right.

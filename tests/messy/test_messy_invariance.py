@@ -120,11 +120,15 @@ def test_frequency_weights_equal_repetition_in_the_formulas_knots(d):
 def test_the_scale_of_sampling_weights(model, d):
     weights = generator(model).uniform(0.5, 2, 81)[d.ID]
     small, large = (model.fit(d, BASE, weights=weights * scale) for scale in (1e-8, 1e8))
-    assert small.cov_type == "robust"
+    assert small.cov_type == ("robust" if model.mixing == "gaussian" else "rivals")
     assert_same(small, large)
 
 
 @over(SOME)
 def test_equal_sampling_weights_give_the_robust_fit(model, d):
-    weighted = model.fit(d.assign(w=250.0), weights="w")
-    assert_same(weighted, model.fit(d, cov_type="robust"))
+    data = d.assign(w=250.0)
+    robust = model.fit(d, cov_type="robust")
+    assert_same(model.fit(data, weights="w", cov_type="robust"), robust)
+    assert_same(
+        model.fit(data, weights="w"), robust if model.mixing == "gaussian" else model.fit(d)
+    )
