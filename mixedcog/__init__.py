@@ -8,6 +8,7 @@ from mixedcog._version import __version__
 from mixedcog.mixing import Gaussian, LatentClasses, MassPoints
 from mixedcog.models.gamlss import MixedGAMLSS, mixed_gamlss
 from mixedcog.models.latent_process import LatentProcessModel, latent_process
+from mixedcog.models.results import MixedResults
 
 if TYPE_CHECKING:
     from mixedcog import simulation
@@ -21,17 +22,15 @@ if TYPE_CHECKING:
     from mixedcog.describe import describe_waves
     from mixedcog.plotting.descriptive import plot_scores, plot_spaghetti
     from mixedcog.plotting.links import plot_links
-    from mixedcog.results.results import MixedResults
-    from mixedcog.results.saving import load
+
+load = MixedResults.load
 
 # What is not needed to build a model is imported on first use, from these modules.
 _ON_FIRST_USE = {
-    "MixedResults": "results.results",
     "bootstrap_lr_test": "comparison",
     "check_curvilinearity": "comparison",
     "compare": "comparison",
     "describe_waves": "describe",
-    "load": "results.saving",
     "lr_test": "comparison",
     "plot_links": "plotting.links",
     "plot_scores": "plotting.descriptive",

@@ -10,7 +10,7 @@ import pytest
 from threadpoolctl import ThreadpoolController
 
 from mixedcog import _progress
-from mixedcog.engine import threads
+from mixedcog.numerics import threads
 
 
 @pytest.mark.parametrize("name", ["VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS"])

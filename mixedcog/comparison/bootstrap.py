@@ -12,12 +12,13 @@ from mixedcog._typing import FloatArray
 from mixedcog._warn import warn
 from mixedcog.comparison.likelihood_ratio import describe, ordered, ratio
 from mixedcog.comparison.summarised import Summarised
-from mixedcog.engine.layout import Point
 from mixedcog.models.base import MixedModel
-from mixedcog.models.draws import simulated_rows
+from mixedcog.models.results import MixedResults
 from mixedcog.parallel import Seed, check_count, run_tasks, seeds
+from mixedcog.params.layout import Point
 from mixedcog.report import Report
-from mixedcog.results.results import MixedResults
+from mixedcog.results.fitting import maxima
+from mixedcog.spec.draws import simulated_rows
 
 _SAME_FIT = 0.05
 _MOST_FAILURES = 0.1
@@ -81,11 +82,10 @@ def _replicate(
     rows = simulated_rows(null, point, np.random.default_rng(seed))
     try:
         model = null.with_rows(rows)
-        models = model, model.with_components(n_components)
-        small, large = (each.fit_quietly(cov_type="nonrobust") for each in models)
+        small, large = maxima(model, [model.structure.mixing.n_components, n_components]).values()
     except ValueError:
         return np.nan
-    return ratio(small, large) if small.converged and large.converged else np.nan
+    return ratio(small.value, large.value) if small.converged and large.converged else np.nan
 
 
 def bootstrap_lr_test(
@@ -148,5 +148,5 @@ def bootstrap_lr_test(
             ConvergenceWarning,
         )
     return BootstrapLikelihoodRatioTest(
-        ratio(small, large), replicates, n_failed, describe(small), describe(large)
+        ratio(small.llf, large.llf), replicates, n_failed, describe(small), describe(large)
     )

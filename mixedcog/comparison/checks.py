@@ -13,7 +13,7 @@ from mixedcog._typing import FloatArray, IntArray
 from mixedcog._warn import warn
 from mixedcog.formula import Rows
 from mixedcog.models.base import MixedModel
-from mixedcog.results.results import MixedResults
+from mixedcog.models.results import MixedResults
 
 #: Positions in two fits' rows, such that the rows at the same place are the same visit.
 Pairing = tuple[IntArray, IntArray]

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from mixedcog.comparison.checks import check_comparable
+from mixedcog.models.results import MixedResults
 from mixedcog.observation.grid import Grid
-from mixedcog.plotting.named import named
-from mixedcog.results.results import MixedResults
+from mixedcog.results.named import named
 
 #: How a summary heads and formats the columns of a table of fits.
 _DISPLAY = {
@@ -104,7 +104,7 @@ def _check_strays(fits: Mapping[Any, MixedResults]) -> None:
     """Raise if one fit tells apart scores that another counts as one."""
     exact = [name for name, fit in fits.items() if fit.structure.observation.discrete]
     for name, fit in fits.items():
-        observation, y = fit.structure.observation, fit.model.panel.scores.y
+        observation, y = fit.structure.observation, fit.model.scores
         if not exact or observation.discrete or observation.levels is None:
             continue
         strays = y[~Grid(observation.levels[0], observation.step).holds(y)]
@@ -120,9 +120,9 @@ def _check_censoring(fits: Mapping[Any, MixedResults]) -> None:
     """Raise if one fit gives a probability to scores to which another gives a density."""
     censored = {}
     for name, fit in fits.items():
-        observation, y = fit.structure.observation, fit.model.panel.scores.y
+        observation, y = fit.structure.observation, fit.model.scores
         # With no link to bend it, a continuous score stays in range only by censoring.
-        censors = observation.bounded and not observation.is_link
+        censors = observation.bounded and not fit.structure.link
         censored[name] = int(np.sum(observation.at_ends(y))) if censors else 0
     if len(set(censored.values())) > 1:
         name = max(censored, key=lambda name: censored[name])

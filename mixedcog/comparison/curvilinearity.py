@@ -16,13 +16,13 @@ from mixedcog.comparison.effect_tests import effect_contrasts, effect_tests
 from mixedcog.comparison.skew import DECISIVE_AIC, charged_aic, could_be_skew, gain_within_classes
 from mixedcog.comparison.summarised import Summarised
 from mixedcog.mixing import LatentClasses
-from mixedcog.models.base import outcome_of
 from mixedcog.models.latent_process import LatentProcessModel
+from mixedcog.models.results import MixedResults
 from mixedcog.observation.threshold import MAX_LEVELS
 from mixedcog.plotting.links import plot_links
 from mixedcog.report import Report, Table, format_number, format_pvalue
-from mixedcog.results.base import normal_quantile
-from mixedcog.results.results import MixedResults
+from mixedcog.results.estimand import normal_quantile
+from mixedcog.spec.learn import outcome_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

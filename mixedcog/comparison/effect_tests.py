@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from mixedcog._typing import FloatArray
-from mixedcog.results.results import MixedResults
+from mixedcog.models.results import MixedResults
 
 # A column is taken for a power of another only if that one has more values than this.
 _FEW_VALUES = 6
@@ -41,14 +41,14 @@ def effect_contrasts(fit: MixedResults) -> dict[str, pd.DataFrame]:
     an interaction is averaged over the data: the interaction gives up what it shares with it.
     """
     fixed, sources = fit.structure.design.parts["fixed"], _sources(fit)
-    matrix, panel = fit.model.rows.matrices["fixed"], fit.model.panel
+    matrix, subject = fit.model.rows.matrices["fixed"], fit.model.rows.subject
     variables: list[frozenset[str]] = [frozenset()] * len(fixed.names)
     labels: dict[frozenset[str], str] = {}
     for term, where in fixed.terms.items():
         used = list(dict.fromkeys(sources[name] for name in fixed.term_variables[term]))
         variables[where] = [frozenset(used)] * len(fixed.names[where])
         labels.setdefault(frozenset(used), ":".join(used))
-    matrix = matrix * np.sqrt(panel.spread(panel.weights))[:, None]
+    matrix = matrix * np.sqrt(fit.model.grouped.weights[subject])[:, None]
     sizes, names = np.linalg.norm(matrix, axis=0), np.array(fixed.names)
     matrix, contrasts = matrix / sizes, {}
     for tested, label in labels.items():

@@ -11,9 +11,9 @@ from mixedcog._warn import warn
 from mixedcog.comparison.checks import Pairing, check_comparable
 from mixedcog.comparison.nesting import boundary_parameters
 from mixedcog.comparison.summarised import Summarised
-from mixedcog.plotting.named import named
+from mixedcog.models.results import MixedResults
 from mixedcog.report import Report, format_pvalue
-from mixedcog.results.results import MixedResults
+from mixedcog.results.named import named
 
 # Log-likelihoods are accurate to about 0.01 for each 500 subjects.
 _NOISE = 0.1
@@ -28,9 +28,9 @@ def ordered(small: MixedResults, large: MixedResults) -> tuple[MixedResults, Mix
     return small, large, pairing
 
 
-def ratio(small: MixedResults, large: MixedResults) -> float:
+def ratio(small: float, large: float) -> float:
     """Twice the gain in log-likelihood; exactly 0 where the two fits coincide."""
-    statistic = small.deviance - large.deviance
+    statistic = 2 * (large - small)
     return statistic if statistic > _ZERO else 0.0
 
 
@@ -160,4 +160,6 @@ def lr_test(small: MixedResults, large: MixedResults) -> LikelihoodRatioTest:
             "taken from the smaller.",
             ConvergenceWarning,
         )
-    return LikelihoodRatioTest(ratio(small, large), df, boundary, describe(small), describe(large))
+    return LikelihoodRatioTest(
+        ratio(small.llf, large.llf), df, boundary, describe(small), describe(large)
+    )

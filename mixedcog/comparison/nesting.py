@@ -14,18 +14,21 @@ from scipy.optimize import least_squares
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.comparison.checks import Pairing
-from mixedcog.engine.threads import numerical_work
+from mixedcog.density import fixed
+from mixedcog.models.results import MixedResults
 from mixedcog.numerics.jet import Jet
+from mixedcog.numerics.threads import numerical_work
 from mixedcog.observation.base import Observation
-from mixedcog.observation.continuous import GaussianError, fixed
-from mixedcog.observation.link import ContinuousLink
+from mixedcog.observation.continuous import Continuous
+from mixedcog.observation.link import ContinuousLink, Link
 from mixedcog.observation.normal import Normal
-from mixedcog.observation.scores import Scores
-from mixedcog.results.results import MixedResults
+from mixedcog.response import Response
 
 _TOLERANCE = 1e-6
 # Log scale parameters at which a family has reached its limit.
 _LIMITS = (-25.0, 25.0)
+# The options of latent classes, each a special case of the next.
+_BY_CLASS = {"covariance": ("shared", "proportional", "free"), "error": ("shared", "class")}
 
 
 def _not_nested(reason: str) -> ValueError:
@@ -47,7 +50,7 @@ class _Side:
     """One of the two fits, with its rows in their common order."""
 
     def __init__(self, fit: MixedResults, order: IntArray) -> None:
-        self.structure, self.own = fit.structure, fit.point.own
+        self.structure, self.params = fit.structure, fit.point.working(fit.structure.family_groups)
         self.observation = fit.structure.observation
         self._rows, self._order = fit.model.rows, order
 
@@ -64,7 +67,7 @@ class _Side:
 
     @property
     def blocks(self) -> list[list[int]]:
-        return [list(block) for block in self.structure.layout.blocks]
+        return self.structure.design.random_blocks if self.structure.random_names else []
 
     @property
     def offset(self) -> FloatArray:
@@ -75,10 +78,10 @@ class _Side:
     def subject(self) -> IntArray:
         return self._rows.subject[self._order]
 
-    def scores(self) -> Scores:
+    def scores(self) -> Response:
         y, trials = self._rows.y, self._rows.trials
         assert y is not None
-        return Scores(y[self._order], None if trials is None else trials[self._order])
+        return Response(y[self._order], None if trials is None else trials[self._order])
 
 
 def boundary_parameters(small: MixedResults, large: MixedResults, pairing: Pairing) -> list[str]:
@@ -102,7 +105,7 @@ def _check_designs(a: _Side, b: _Side) -> None:
     for part in ("fixed", varying_a):
         _check_part(a, part, location, "fixed effects")
     # A link's offset and a family's are in different units, so they cannot cancel.
-    same_units = a.observation.is_link == b.observation.is_link
+    same_units = a.observation.noun == b.observation.noun
     offsets = (a.offset - b.offset)[:, None] if same_units else np.c_[a.offset, b.offset]
     if _outside(offsets, location).size:
         raise _not_nested("their offsets differ")
@@ -110,6 +113,10 @@ def _check_designs(a: _Side, b: _Side) -> None:
         _check_part(a, name, b.matrix(name), f"terms for {name}")
     is_mixture = a.structure.mixing.n_components > 1
     if is_mixture:
+        for option, order in _BY_CLASS.items():
+            small, large = (getattr(side.structure.mixing, option) for side in (a, b))
+            if order.index(small) > order.index(large):
+                raise _not_nested(f"only the smaller has {option}={small!r}")
         _check_part(a, varying_a, b.matrix(varying_b), "terms that differ between components")
         _check_part(a, "membership", b.matrix("membership"), "membership terms")
     if is_mixture or a.blocks:
@@ -146,17 +153,21 @@ def _scale_limits(a: _Side, b: _Side) -> list[str]:
     y = a.scores().y
     grid = np.linspace(y.min(), y.max(), 61)
     if isinstance(large, ContinuousLink):
-        if not isinstance(small, GaussianError):
+        if not (isinstance(small, Continuous) and small.has_gaussian_error):
             raise mismatch
-        if not _can_take_shape(large, b.own, grid, small.to_latent(a.own, grid)):
+        if not _can_take_shape(
+            large, b.params[-large.size :], grid, small.to_latent(a.params, grid)
+        ):
             raise mismatch
         return []
     if isinstance(small, ContinuousLink):
         # A straight link is the normal family; a curved one is no family.
-        if _outside(small.to_latent(a.own, grid)[:, None], np.vander(grid - grid.mean(), 2)).size:
+        if _outside(
+            small.to_latent(a.params, grid)[:, None], np.vander(grid - grid.mean(), 2)
+        ).size:
             raise mismatch
         small = Normal()
-    if small.is_link or large.is_link:
+    if isinstance(small, Link) or isinstance(large, Link):
         if small.label != large.label:
             raise mismatch
         return []
@@ -187,7 +198,7 @@ def _scale_limits(a: _Side, b: _Side) -> list[str]:
 
 
 def _log_density(
-    family: Observation, scores: Scores, eta: FloatArray, log_scales: dict[str, float]
+    family: Observation, scores: Response, eta: FloatArray, log_scales: dict[str, float]
 ) -> FloatArray:
     predictors = [fixed(np.array([log_scales[name]])) for name in family.scale_names]
     return family.density(eta, predictors, scores).log

@@ -8,14 +8,16 @@ from numbers import Integral
 
 import pandas as pd
 
-from mixedcog._progress import progress
 from mixedcog.comparison.checks import refuse_sampling_weights
 from mixedcog.comparison.criteria import displayed
 from mixedcog.comparison.summarised import Summarised
 from mixedcog.mixing import Mixing
 from mixedcog.models.base import MixedModel
+from mixedcog.models.results import MixedResults
+from mixedcog.optimise.maximise import Maximum
 from mixedcog.report import Report, Table
-from mixedcog.results.results import MixedResults
+from mixedcog.results.estimate import estimate
+from mixedcog.results.fitting import maxima
 
 _CRITERIA = ("aic", "bic", "icl")
 
@@ -34,14 +36,18 @@ class _Fits(Mapping[int, MixedResults]):
         The same fits, with errors from the observed information.
     """
 
-    def __init__(self, plain: dict[int, MixedResults], cov_type: str | None) -> None:
-        self.plain, self._cov_type = plain, cov_type
-        self._finished = dict(plain) if cov_type == "nonrobust" else {}
+    def __init__(self, model: MixedModel, found: dict[int, Maximum], cov_type: str | None) -> None:
+        self._model, self._found, self._cov_type = model, found, cov_type or "rivals"
+        self.plain = {size: self._fit(size, "nonrobust") for size in found}
+        self._finished = dict(self.plain) if cov_type == "nonrobust" else {}
+
+    def _fit(self, size: int, cov_type: str) -> MixedResults:
+        model = self._model.with_components(size)
+        return MixedResults(model, estimate(model, self._found[size], cov_type))
 
     def __getitem__(self, size: int) -> MixedResults:
         if size not in self._finished:
-            # The model keeps its search, so this does not repeat it.
-            self._finished[size] = self.plain[size].model.fit_quietly(cov_type=self._cov_type)
+            self._finished[size] = self._fit(size, self._cov_type)
         return self._finished[size]
 
     def __iter__(self) -> Iterator[int]:
@@ -183,13 +189,11 @@ def select_components(
             f"{criterion!r}."
         )
 
-    results = {
-        size: models[size].fit_quietly(cov_type="nonrobust")
-        for size in progress(sorted(models), f"Fitting each number of {mixing.plural}")
-    }
+    fits = _Fits(model, maxima(model, models), cov_type)
+    results = fits.plain
     rows = [_row(fit, classes) for fit in results.values()]
     table = pd.DataFrame(rows, index=pd.Index(list(results), name="K"))
-    selection = ComponentSelection(table, _Fits(results, cov_type), criterion)
+    selection = ComponentSelection(table, fits, criterion)
     results[selection.best_k].warn()
     return selection
 

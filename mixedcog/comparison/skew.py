@@ -12,7 +12,7 @@ import pandas as pd
 
 from mixedcog.comparison.criteria import criteria
 from mixedcog.models.base import MixedModel
-from mixedcog.results.results import MixedResults
+from mixedcog.models.results import MixedResults
 
 #: On linear data, two more parameters gain this much AIC about once in 1,000 times.
 DECISIVE_AIC = 10.0

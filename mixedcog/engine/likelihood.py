@@ -1,242 +1,232 @@
-"""The log-likelihood of a whole panel."""
+"""The log-likelihood of some grouped data."""
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from mixedcog._typing import FloatArray, IntArray
+from mixedcog._typing import FloatArray, Index, IntArray
 from mixedcog.engine.closed_form import ClosedForm
-from mixedcog.engine.layout import Point
+from mixedcog.engine.data import GroupedData
+from mixedcog.engine.integrator import Integrator, Refined
 from mixedcog.engine.mixture import Mixed, mix, mixed_derivatives
-from mixedcog.engine.panel import Panel, even_runs
-from mixedcog.engine.points import Points
 from mixedcog.engine.quadrature import Quadrature
-from mixedcog.engine.terms import Effects, Integrator, Tile
-from mixedcog.engine.threads import thread_map
+from mixedcog.engine.segments import even_runs
+from mixedcog.engine.terms import Effects, Terms
+from mixedcog.engine.tile import Tile
 from mixedcog.numerics.rules import MAX_DIMENSIONS
-from mixedcog.observation.base import Observation
-from mixedcog.observation.continuous import GaussianError
+from mixedcog.numerics.threads import thread_map
+from mixedcog.params.layout import Point
 
-#: The mean absolute error of a subject's integral that a fit may have: 0.01 in 500.
-ACCURACY = 2e-5
+# Rows in a slab, with up to four effects. Its arrays grow with their number squared.
 _SLAB_ROWS = 42_000
-# A density 20 times higher than the spacing of the scores allows is a spike.
-_LOG_SPIKE = np.log(20.0)
-# Random effects this many times the size of the error leave it all but nothing to explain.
-_SHARP = 10.0
+# Below this many subjects, the error allowed in all is that of this many.
+_FEW_SUBJECTS = 250
 
 T = TypeVar("T")
 
 
-class Evaluation(NamedTuple):
-    """The log-likelihood and its derivatives in every working parameter."""
-
-    value: float
-    gradient: FloatArray
-    hessian: FloatArray
-
-
-class Check(NamedTuple):
-    """The log-likelihood under finer rules, the working rules' mean error, and if any changed."""
-
-    value: float
-    error: float
-    changed: bool
-
-
 class Posterior(NamedTuple):
-    """Some subjects, their probabilities of each component (C, n), and their effects."""
+    """Some subjects, their data, their probabilities of each component (C, n) and their effects."""
 
     subjects: IntArray
+    data: GroupedData
     components: FloatArray
     effects: Effects
 
 
-def choose_integrator(observation: Observation, n_random: int) -> type[Integrator]:
-    """The integrator that an observation block's traits call for."""
-    if n_random == 0:
-        return Points
-    if isinstance(observation, GaussianError):
-        return ClosedForm
-    if n_random > MAX_DIMENSIONS:
+def check_dimensions(count: int) -> None:
+    """Raise if an integral is over too many effects."""
+    if count > MAX_DIMENSIONS:
         raise ValueError(
-            f"This needs an integral over {n_random} random effects, and the limit is "
+            f"This needs an integral over {count} random effects for a subject, and the limit is "
             f"{MAX_DIMENSIONS}. Drop some, or fit a model that needs no integral: the normal "
             "family, a continuous link such as Beta or splines, or any model with MassPoints."
         )
-    return Quadrature
 
 
-def error_is_negligible(observation: Observation, panel: Panel, point: Point) -> bool:
-    """Whether the Gaussian effects are many times the size of the error."""
-    error = observation.error_scale(point.own, panel.scores)
-    return bool(np.linalg.norm(point.factor) > _SHARP * error)
+def _slabs(data: GroupedData, is_exact: bool) -> Iterator[Index]:
+    """Runs of subjects with Gaussian vectors of similar length."""
+    dimensions = data.dimensions
+    # Nodes cost more than the closed form does for each column that a subject leaves empty.
+    bands = np.ceil(np.log2(np.maximum(dimensions, 1)) * (1.0 if is_exact else 2.0))
+    is_even = bands.min() == bands.max()
+    for band in bands[:1] if is_even else np.unique(bands):
+        members = np.flatnonzero(bands == band)
+        counts, width = data.counts[members], max(dimensions[members].max() / 4, 1.0)
+        count = int(np.ceil(counts.sum() * width**2 / _SLAB_ROWS))
+        for run in even_runs(counts, count + count % 2 if count > 1 else 1):
+            yield run if is_even else members[run]
 
 
+@dataclass(frozen=True, eq=False)
 class Likelihood:
-    """A panel cut into slabs, each with its own integrator, that threads share out.
+    """Data cut into slabs, each with its own integrator, that threads share out.
 
     The cut depends on the data alone, so results do not depend on the number of threads.
+    It never changes: methods that place nodes or refine rules hand back a new one.
 
     Attributes
     ----------
-    is_exact : bool
-        Whether there is no quadrature.
     finer : bool
         Whether to use the finer of each subject's two rules, as final answers do.
     """
 
-    def __init__(self, observation: Observation, panel: Panel) -> None:
-        self.observation, self.panel = observation, panel
-        kind = choose_integrator(observation, len(panel.random))
-        self.is_exact = kind is not Quadrature
-        self.finer = False
-        count = -(-panel.n_rows // _SLAB_ROWS)
-        self._runs = even_runs(panel.counts, count + count % 2 if count > 1 else 1)
-        self._slabs = [kind(observation, panel.take(run)) for run in self._runs]
+    data: GroupedData
+    slabs: tuple[Index, ...]
+    integrators: tuple[Integrator, ...]
+    finer: bool = False
 
-    def fork(self) -> Likelihood:
-        """A likelihood whose refinement leaves this one's rules alone."""
-        twin = copy.copy(self)
-        twin._slabs = [copy.copy(slab) for slab in self._slabs]
-        return twin
+    @classmethod
+    def of(cls, data: GroupedData, even_grids: bool = False) -> Likelihood:
+        """On the coarsest rules that the blocks' traits call for, or else on ``even_grids``."""
+        is_exact = ClosedForm.suits(data)
+        if not is_exact:
+            check_dimensions(data.n_random)
+        unimodal = not even_grids and all(block.family.unimodal for block in data.blocks)
+        slabs = tuple(_slabs(data, is_exact))
+        parts = [(data if len(slabs) == 1 else data.take(slab)).trimmed() for slab in slabs]
+        return cls(
+            data,
+            slabs,
+            tuple(ClosedForm(x) if is_exact else Quadrature.of(x, unimodal) for x in parts),
+        )
 
-    def adopt(self, fork: Likelihood) -> None:
-        """Take over a fork's rules."""
-        self._slabs, self.finer = fork._slabs, fork.finer
+    @property
+    def is_exact(self) -> bool:
+        """Whether there are no nodes."""
+        return not self.integrators[0].tolerance
 
-    def coarsen(self) -> None:
-        """Return to the coarsest rules."""
-        self.finer = False
-        for slab in self._slabs:
-            if isinstance(slab, Quadrature):
-                slab.coarsen()
+    @property
+    def tolerance(self) -> float:
+        """The error that a fit's log-likelihood may have."""
+        return sum(x.tolerance * float(x.data.weights.sum()) for x in self.integrators)
 
-    def is_sharp(self, point: Point) -> bool:
-        """Whether the error is so small beside the random effects that integrands are steps.
+    def coarse(self) -> Likelihood:
+        """On the coarsest rules."""
+        return replace(self, integrators=tuple(x.coarse() for x in self.integrators), finer=False)
 
-        The likelihood then often rises, ever more slowly and dearly, as the error vanishes.
-        """
-        return not self.is_exact and error_is_negligible(self.observation, self.panel, point)
+    def centred(self, point: Point) -> Likelihood:
+        """With its nodes placed for a point, which makes several calls there cheaper."""
+        if self.is_exact:
+            return self
+        centred = thread_map(lambda integrator: integrator.centred(point), self.integrators)
+        return replace(self, integrators=tuple(centred))
 
-    def is_spike(self, point: Point) -> bool:
-        """Whether the density is collapsing on to tied scores, and so has no maximum.
-
-        A narrow error alone is not enough, because the random effects may spread it out.
-        """
-        panel = self.panel
-        peak = self.observation.log_peak(point.own, panel.scores)
-        if peak is None or not (peak + panel.scores.log_spacing).max() > _LOG_SPIKE:
-            return False
-        loglik = self.mixed(point).loglik
-        return bool((loglik + panel.total(panel.scores.log_spacing)).max() > _LOG_SPIKE)
-
-    def _expand(self, point: Point) -> Point:
-        jet = self.observation.coefficients(point.own)
-        return point if jet is None else replace(point, own=jet.value)
-
-    def evaluate(self, point: Point) -> Evaluation:
-        """The value, gradient and Hessian."""
-        jet = self.observation.coefficients(point.own)
-        inner = point if jet is None else replace(point, own=jet.value)
+    def evaluate(self, point: Point) -> tuple[Likelihood, float, FloatArray, FloatArray]:
+        """The likelihood centred at a point, and the value, gradient and Hessian there."""
         size = point.layout.size
 
-        def on_slab(slab: Integrator) -> Evaluation:
-            value, gradient, hessian = 0.0, np.zeros(size), np.zeros((size, size))
-            for _, panel, terms in slab.tiles(inner, self.finer):
-                loglik, posterior = mix(inner, panel, terms.loglik)
-                value += float(loglik @ panel.weights)
-                if not np.isfinite(value):
-                    break
-                scores, curvature = mixed_derivatives(inner, panel, terms, posterior)
-                gradient += scores @ panel.weights
+        def on_slab(integrator: Integrator) -> tuple[Integrator, float, FloatArray, FloatArray]:
+            integrator, gradient = integrator.centred(point), np.zeros(size)
+            loglik, hessian = np.zeros(integrator.data.n_subjects), np.zeros((size, size))
+            for tile, terms in integrator.tiles(point, self.finer):
+                loglik[tile.subjects], posterior = mix(point, tile.data, terms.loglik)
+                if not np.isfinite(loglik[tile.subjects]).all():
+                    return integrator, -np.inf, gradient, hessian
+                scores, curvature = mixed_derivatives(point, tile.data, terms, posterior)
+                gradient += scores @ tile.data.weights
                 hessian += curvature
-            return Evaluation(value, gradient, hessian)
+            value = float(loglik @ integrator.data.weights)
+            return integrator.knowing(self.finer, loglik), value, gradient, hessian
 
-        parts = thread_map(on_slab, self._slabs)
-        value = sum(part.value for part in parts)
-        gradient = np.sum([part.gradient for part in parts], axis=0)
-        hessian = np.sum([part.hessian for part in parts], axis=0)
-        if jet is not None:
-            own = point.layout.slices[2]
-            hessian[own] = jet.jacobian.T @ hessian[own]
-            hessian[:, own] = hessian[:, own] @ jet.jacobian
-            hessian[own, own] += jet.curvature(gradient[own])
-            gradient[own] = gradient[own] @ jet.jacobian
-        return Evaluation(value, gradient, hessian)
+        integrators, values, *parts = zip(*thread_map(on_slab, self.integrators), strict=True)
+        gradient, hessian = (sum(part[1:], part[0]) for part in parts)
+        hessian = point.hessian_to_working(gradient, hessian)
+        centred = replace(self, integrators=integrators)
+        return centred, sum(values), point.to_working(gradient), hessian
 
-    def _by_subject(
-        self, point: Point, of_tile: Callable[[Point, Tile], FloatArray], size: int
-    ) -> FloatArray:
-        inner, result = self._expand(point), np.empty((size, self.panel.n_subjects))
+    def map_tiles(self, point: Point, function: Callable[[IntArray, Tile, Terms], T]) -> list[T]:
+        """``function`` of the subjects, tile and terms of tiles that cover every subject once."""
+        everyone = np.arange(self.data.n_subjects)
 
-        def on_slab(position: int) -> None:
-            for tile in self._slabs[position].tiles(inner, self.finer):
-                result[:, self._runs[position]][:, tile.subjects] = of_tile(inner, tile)
+        def on_slab(position: int) -> list[T]:
+            subjects, integrator = everyone[self.slabs[position]], self.integrators[position]
+            tiles = integrator.centred(point).tiles(point, self.finer)
+            return [function(subjects[tile.subjects], tile, terms) for tile, terms in tiles]
 
-        thread_map(on_slab, range(len(self._slabs)))
-        return result
+        by_slab = thread_map(on_slab, range(len(self.slabs)))
+        return [result for results in by_slab for result in results]
 
     def by_component(self, point: Point) -> FloatArray:
         """Each subject's log-likelihood under each component, shape (C, n)."""
-        return self._by_subject(point, lambda _, tile: tile.terms.loglik, len(point.means))
+        result = np.empty((point.n_components, self.data.n_subjects))
+
+        def fill(subjects: IntArray, tile: Tile, terms: Terms) -> None:
+            result[:, subjects] = terms.loglik
+
+        self.map_tiles(point, fill)
+        return result
 
     def mixed(self, point: Point) -> Mixed:
         """Each subject's log-likelihood, and their posterior over the components."""
-        return mix(point, self.panel, self.by_component(point))
+        return mix(point, self.data, self.by_component(point))
 
     def scores(self, point: Point) -> FloatArray:
         """Each subject's score, unweighted, shape (size, n)."""
+        result = np.empty((point.layout.size, self.data.n_subjects))
 
-        def of_tile(inner: Point, tile: Tile) -> FloatArray:
-            posterior = mix(inner, tile.panel, tile.terms.loglik).posterior
-            return mixed_derivatives(inner, tile.panel, tile.terms, posterior)[0]
+        def fill(subjects: IntArray, tile: Tile, terms: Terms) -> None:
+            posterior = mix(point, tile.data, terms.loglik).posterior
+            result[:, subjects] = mixed_derivatives(point, tile.data, terms, posterior)[0]
 
-        scores = self._by_subject(point, of_tile, point.layout.size)
-        if (jet := self.observation.coefficients(point.own)) is not None:
-            own = point.layout.slices[2]
-            scores[own] = jet.jacobian.T @ scores[own]
-        return scores
+        self.map_tiles(point, fill)
+        return point.to_working(result)
 
     def map_posteriors(self, point: Point, function: Callable[[Posterior], T]) -> list[T]:
-        """``function`` of the posterior of each tile of subjects, which cover them all once."""
-        inner = self._expand(point)
+        """``function`` of the posterior of each tile of subjects."""
 
-        def posteriors(position: int) -> Iterator[Posterior]:
-            run = self._runs[position]
-            for subjects, panel, terms in self._slabs[position].tiles(inner, self.finer):
-                components = mix(inner, panel, terms.loglik).posterior
-                yield Posterior(
-                    np.arange(run.start, run.stop)[subjects], components, terms.effects()
-                )
+        def of_tile(subjects: IntArray, tile: Tile, terms: Terms) -> T:
+            components = mix(point, tile.data, terms.loglik).posterior
+            return function(Posterior(subjects, tile.data, components, terms.effects()))
 
-        by_slab = thread_map(lambda k: list(map(function, posteriors(k))), range(len(self._slabs)))
-        return [result for results in by_slab for result in results]
+        return self.map_tiles(point, of_tile)
 
-    def refine(self, point: Point, accuracy: float = ACCURACY) -> Check:
-        """Check the integrals at a point, and refine those that need it."""
-        inner, weights = self._expand(point), self.panel.weights
+    def refine(self, point: Point, slack: float = 1.0) -> tuple[Likelihood, float, float, bool]:
+        """Check the integrals at a point, and refine those that need it.
+
+        Returns
+        -------
+        likelihood : Likelihood
+            With rules whose error is within ``slack`` times what a fit may have, if possible.
+        value : float
+            From the finer rules.
+        error : float
+            The working rules', as a share of what a fit may have.
+        changed : bool
+        """
+
+        def on_slab(integrator: Integrator) -> Refined:
+            return integrator.centred(point).refine(point, slack)
+
+        parts = thread_map(on_slab, self.integrators)
+        weights = [part.integrator.data.weights for part in parts]
+        value = sum(float(part.loglik @ own) for part, own in zip(parts, weights, strict=True))
+        error = np.average([part.error for part in parts], weights=[own.sum() for own in weights])
+        return (
+            replace(self, integrators=tuple(part.integrator for part in parts)),
+            value,
+            float(error) * min(1.0, self.data.n_subjects / _FEW_SUBJECTS),
+            any(part.changed for part in parts),
+        )
+
+    def settled(self, point: Point, slack: float = 1.0, strict: bool = True) -> Likelihood:
+        """On the finer rules, refined for a point. If ``strict``, they must be accurate."""
         if self.is_exact:
-            loglik = self.mixed(point).loglik
-            return Check(float(loglik @ weights), 0.0, False)
+            return self
+        refined, _, error, _ = self.refine(point, slack)
+        if strict and error > max(slack, 1.0):
+            raise inaccurate(error)
+        return replace(refined, finer=True)
 
-        def on_slab(slab: Integrator) -> tuple[FloatArray, FloatArray, bool]:
-            assert isinstance(slab, Quadrature)
-            return slab.refine(inner, 0.7 * accuracy)
 
-        logliks, errors, changed = zip(*thread_map(on_slab, self._slabs), strict=True)
-        error = np.average(np.concatenate(errors), weights=weights)
-        return Check(float(np.concatenate(logliks) @ weights), float(error), any(changed))
-
-    def settled(self, point: Point, accuracy: float = ACCURACY) -> Likelihood:
-        """A fork that uses the finer rules, refined for a point."""
-        twin = self.fork()
-        twin.finer = True
-        if not self.is_exact:
-            twin.refine(point, accuracy)
-        return twin
+def inaccurate(error: float) -> ValueError:
+    """The error for integrals whose finest affordable rules still disagree."""
+    return ValueError(
+        "The integrals over the random effects cannot be made accurate at these parameters: "
+        f"their error is {error:.3g} times what is allowed. That happens when the effects are "
+        "many, or explain the scores with almost no error. Use fewer random effects, or MassPoints."
+    )

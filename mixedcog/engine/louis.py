@@ -1,19 +1,50 @@
-"""The likelihood and its exact derivatives on quadrature nodes, by Louis's identity."""
+"""The likelihood and its exact derivatives on quadrature nodes, by Louis's identity.
+
+Let ``l(theta, v)`` be a subject's log joint density, s and h its first and second derivatives,
+and E and Cov the moments under the posterior of v. Then ::
+
+    score = E[s_t]                Hessian = E[h_tt] + Cov(s_t, s_t)
+
+Where the data say much about v the two terms nearly cancel, which would magnify the rule's
+error. But an integral does not change when v is shifted, so ``E[s_v]`` and ::
+
+    D = E[h_.v] + Cov(s_., s_v)
+
+are 0 but for that error, and serve as control variates. With ``B = -Cov(s_t, s_v) / Var(s_v)`` ::
+
+    score += B E[s_v]             Hessian += B D_tv' + D_tv B' + B D_vv B'
+
+A parameter of the factor L moves a linear predictor by ``z'(dL)v``, so its second derivatives
+need those of log f times v and times ``v v'``.
+"""
 
 import numpy as np
+from scipy.sparse import csc_array
 
-from mixedcog._typing import FloatArray
-from mixedcog.engine.chain import Chain, project
-from mixedcog.engine.layout import Point
-from mixedcog.engine.panel import Panel
+from mixedcog._typing import FloatArray, IntArray
+from mixedcog.density import Derivatives
+from mixedcog.engine import chain
+from mixedcog.engine.block import BlockAt
+from mixedcog.engine.sources import transposed_by_row
 from mixedcog.engine.terms import Effects, Terms
+from mixedcog.engine.tile import Tile
 from mixedcog.numerics import stacked
 from mixedcog.numerics.rules import Rule
-from mixedcog.observation.base import Derivatives, Observation
+from mixedcog.params.layout import Point
+
+
+def _by_subject_product(matrices: FloatArray, vectors: FloatArray) -> FloatArray:
+    """Each subject's matrix, (a, b, n or 1), times its vectors, (b, n, ...)."""
+    if matrices.shape[-1] == 1:
+        flat = matrices[..., 0] @ vectors.reshape(len(vectors), -1)
+    else:
+        by_subject = vectors.reshape(*vectors.shape[:2], -1).swapaxes(0, 1)
+        flat = (np.ascontiguousarray(matrices.transpose(2, 0, 1)) @ by_subject).swapaxes(0, 1)
+    return flat.reshape(len(matrices), *vectors.shape[1:])
 
 
 class NodeSum:
-    """A panel's integrals under one rule.
+    """A tile's integrals under one rule.
 
     Parameters
     ----------
@@ -24,25 +55,25 @@ class NodeSum:
     """
 
     def __init__(
-        self,
-        observation: Observation,
-        panel: Panel,
-        point: Point,
-        rule: Rule,
-        frame: FloatArray,
-        log_volume: FloatArray,
+        self, tile: Tile, batch: Point, rule: Rule, frame: FloatArray, log_volume: FloatArray
     ) -> None:
-        self._panel, self._point, self._rule = panel, point, rule
-        self._predictors = observation.predictors(point.own, panel.scores)
-        self._loading = point.factor.T @ panel.random
-        self._row_frame = panel.spread(frame)
-        affine = np.einsum("ar,catr->ctr", self._loading, self._row_frame)
-        affine[:, 0] += panel.level(point)
-        self._density = observation.density(rule.affine @ affine, self._predictors, panel.scores)
+        self._tile, self._rule, self._size = tile, rule, batch.layout.n_local
+        self._factor = tile.data.factor(batch)
+        self._blocks = tile.data.blocks_at(batch, self._factor, inside=True)
+        self._frames = [block.rows.spread(frame) for block in self._blocks]
         self._nodes = rule.affine @ frame
-        joint = panel.total(self._density.log)
-        joint -= 0.5 * np.einsum("cakn,cakn->ckn", self._nodes, self._nodes)
+        joint = np.einsum("cakn,cakn->ckn", self._nodes, self._nodes)
+        joint *= -0.5
         joint += rule.log_weights[:, None]
+        self._densities = []
+        for block, by_row in zip(self._blocks, self._frames, strict=True):
+            values = [centre[:, None] for centre in block.centres]
+            for r, loading in block.loadings.items():
+                affine = np.einsum("ar,catr->ctr", loading, by_row)
+                affine[:, :1] += values[r]
+                values[r] = rule.affine @ affine
+            self._densities.append(density := block.density(values))
+            joint += block.rows.total(density.log)
         loglik, self._posterior = stacked.log_sum_exp(joint, axis=1)
         self._loglik = loglik + log_volume
 
@@ -51,110 +82,143 @@ class NodeSum:
         return Terms(self._loglik, self._derivatives, self._effects)
 
     def _effects(self) -> Effects:
-        nodes = np.einsum("ab,cbkn->cakn", self._point.factor, self._nodes)
-        return Effects(self._posterior, nodes, None)
+        return Effects(self._posterior, self._nodes, None)
 
     def _derivatives(self, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """The score and Hessian, with v's own score as a control variate.
-
-        Where the data say much about v, Louis's two terms nearly cancel, which would
-        magnify the rule's error. So v is treated as q more parameters, whose score and
-        Hessian are 0 in the exact integral, and the others are regressed on them.
-        """
-        panel, layout = self._panel, self._point.layout
-        chain = Chain(panel, layout, self._predictors)
-        size = chain.n_local
-        rows, columns = layout.factor_entries
-        by_row = self._density.derivatives(True)
-
-        # Complete-data scores at each node: (parameters and then v, n, C, K).
-        scores = chain.by_subject(by_row.first)
-        nodes = np.ascontiguousarray(self._nodes.transpose(1, 3, 0, 2))
+        size, (count, n) = self._size, weights.shape
+        operator = self._tile.operator(self._blocks, size)
+        by_row = [density.derivatives(True) for density in self._densities]
         posterior = np.ascontiguousarray(self._posterior.transpose(2, 0, 1))
-        by_effect = scores[size:]
-        mean_by_effect = np.einsum("anck,nck->anc", by_effect, posterior) * weights.T
-        for position, (a, b) in enumerate(zip(rows, columns, strict=True), layout.local[2].start):
-            np.multiply(by_effect[a], nodes[b], out=scores[position])
-        scores[size:] = np.tensordot(self._point.factor.T, by_effect, 1) - nodes
+        weighted = posterior * weights.T[:, :, None]
+        hessian = np.zeros((count, size, size))
 
-        # Their means, and their covariances with v's score.
+        # s at each node, (P + q, n, C, K). The chain gives it in u, from which those in L follow.
+        scores = chain.by_subject(operator, [d for own in by_row for d in own.first], n)
+        nodes, in_u = np.ascontiguousarray(self._nodes.transpose(1, 3, 0, 2)), scores[size:]
+        mean_in_u = np.einsum("anck,nck->acn", in_u, weighted)
+        for piece in self._factor.pieces:
+            entries, at = piece.entries, piece.columns
+            in_entries = in_u[at][entries.rows]
+            in_entries *= nodes[at][entries.columns]
+            scores[piece.where] += _by_subject_product(entries.first, in_entries)
+            if entries.second is not None:
+                curvature = entries.curvature(np.einsum("enck,nck->cen", in_entries, weighted))
+                chain.add_pair(hessian, piece.where, piece.where, curvature)
+        scores[size:] = _by_subject_product(self._factor.value.swapaxes(0, 1), in_u) - nodes
+
+        # E[s], (P + q, C, n), and Cov(s, s_v), (P + q, q, C, n).
         against = np.concatenate([posterior[None], scores[size:] * posterior])
         moments = scores.transpose(1, 2, 0, 3) @ against.transpose(1, 2, 3, 0)
         moments = np.ascontiguousarray(moments.transpose(2, 3, 1, 0))
         mean, with_v = moments[:, 0], moments[:, 1:] - moments[:, :1] * moments[size:, 0]
 
+        # Cov(s_t, s_t), summed over subjects.
         local = scores[:size]
-        local *= np.sqrt(posterior * weights.T[:, :, None])
-        flat = local.transpose(2, 0, 1, 3).reshape(len(weights), size, -1)
-        hessian = np.stack([np.dot(component, component.T) for component in flat])
+        local *= np.sqrt(weighted)
+        flat = local.transpose(2, 0, 1, 3).reshape(count, size, -1)
         mean_local = mean[:size].swapaxes(0, 1)
+        hessian += np.stack([np.dot(component, component.T) for component in flat])
         hessian -= (mean_local * weights[:, None]) @ mean_local.swapaxes(1, 2)
 
-        complete, complete_with_v = self._complete(chain, by_row, weights, mean_by_effect)
-        defect = complete_with_v + with_v * weights
+        defect = self._add_complete(hessian, operator, by_row, weights, mean_in_u)
+        defect += with_v * weights
         inverse = stacked.invert(stacked.add_identity(with_v[size:].copy(), 1e-6))[0]
         slopes = -np.einsum("pacn,abcn->cpbn", with_v[:size], inverse)
         half = defect[:size].transpose(2, 0, 1, 3) + 0.5 * np.einsum(
             "cpan,abcn->cpbn", slopes, defect[size:]
         )
-        shape = (len(weights), size, -1)
-        correction = slopes.reshape(shape) @ half.reshape(shape).swapaxes(1, 2)
+        correction = slopes.reshape(count, size, -1) @ half.reshape(count, size, -1).swapaxes(1, 2)
         return (
             mean_local + np.einsum("cpan,acn->cpn", slopes, mean[size:]),
-            hessian + complete + correction + correction.swapaxes(1, 2),
+            hessian + correction + correction.swapaxes(1, 2),
         )
 
-    def _complete(
-        self, chain: Chain, by_row: Derivatives, weights: FloatArray, mean_by_effect: FloatArray
-    ) -> tuple[FloatArray, FloatArray]:
-        """The weighted mean complete-data Hessian: (C, P, P), and against v, (P + q, q, C, n)."""
-        panel, layout, affine = self._panel, self._point.layout, self._rule.affine
-        z, frame, size, q = panel.random, self._row_frame, chain.n_local, layout.n_random
-        rows, columns = layout.factor_entries
-        at_factor, count = layout.local[2], len(weights)
-        row_weights = panel.spread(self._posterior * weights[:, None])
+    def _add_complete(
+        self,
+        hessian: FloatArray,
+        operator: csc_array,
+        by_row: list[Derivatives],
+        weights: FloatArray,
+        mean_in_u: FloatArray,
+    ) -> FloatArray:
+        """Add ``E[h_tt]`` to the Hessians, and return ``E[h_.v]``, (P + q, q, C, n)."""
+        size, pieces = self._size, self._factor.pieces
+        where = np.concatenate([np.arange(size)[piece.where] for piece in pieces])
+        node_weights = self._posterior * weights[:, None]
+        with_v, factor_with_v = [], []
+        for block, frame, own in zip(self._blocks, self._frames, by_row, strict=True):
+            means, changes = self._row_means(block, frame, own, node_weights, hessian, where)
+            with_v += means
+            factor_with_v.append(changes)
 
-        def average(values: FloatArray) -> FloatArray:
-            result: FloatArray = np.einsum("ckr,ckr->cr", values, row_weights)
-            return result
+        defect = chain.by_subject(operator, with_v, weights.shape[1]).transpose(0, 3, 2, 1)
+        in_v = np.einsum("ban,bdcn->adcn", self._factor.value, defect[size:])
+        defect[size:] = stacked.add_identity(in_v, -weights)
+        defect[where] += np.sum(factor_with_v, axis=0).transpose(1, 2, 0, 3)
+        for piece in pieces:
+            own_columns = np.einsum("mabn,acn->mbcn", piece.first, mean_in_u[piece.columns])
+            defect[piece.where, piece.columns] += own_columns
+        return defect
 
-        # Derivatives that involve eta are also needed times v, and eta's own times v v'.
-        means, times_v = {}, {}
-        for pair, values in by_row.second.items():
-            if pair[0] > 0:
-                means[pair] = average(values)
+    def _row_means(
+        self,
+        block: BlockAt,
+        frame: FloatArray,
+        by_row: Derivatives,
+        node_weights: FloatArray,
+        hessian: FloatArray,
+        where: IntArray,
+    ) -> tuple[list[FloatArray], FloatArray]:
+        """Add one block's ``E[h_tt]`` to the Hessians.
+
+        Returns
+        -------
+        with_v : list of ndarray, shape (C, q, rows)
+            The mean second derivative in each predictor and v.
+        factor_with_v : ndarray, shape (C, m, q, n)
+            That in the factor's parameters and v, through the rows.
+        """
+        rows, affine, loadings = block.rows, self._rule.affine, block.loadings
+        weights, (count, q) = rows.spread(node_weights), frame.shape[:2]
+        changes = {r: self._changes(z, block) for r, z in block.random.items()}
+        with_v = [np.zeros((count, q, rows.n_rows)) for _ in block.predictors]
+        factor_with_v = np.zeros((count, len(where), q, rows.n_rows))
+        means = {}
+        for (r, s), values in by_row.second.items():
+            sides = [(a, b) for a, b in {(r, s), (s, r)} if a in loadings]
+            if not sides:
+                means[r, s] = np.einsum("ckr,ckr->cr", values, weights)
                 continue
-            if pair[1] == 0:
-                pairs = (affine[:, :, None] * affine[:, None]).reshape(len(affine), -1)
-                squares = (pairs.T @ (values * row_weights)).reshape(count, q + 1, q + 1, -1)
+            if r in loadings and s in loadings:
+                squares = (self._rule.squares @ (values * weights)).reshape(count, q + 1, q + 1, -1)
                 moments = squares[:, 0]
+                times_vv = np.einsum("caur,cbur->cabr", stacked.product(frame, squares), frame)
+                moved = np.einsum("mar,cabr->cmbr", changes[r], times_vv)
+                both = moved.reshape(count, len(where), -1) @ changes[s].reshape(len(where), -1).T
+                (chain.add_pair if r == s else chain.add_both_ways)(hessian, where, where, both)
             else:
-                moments = affine.T @ (values * row_weights)
-            means[pair] = moments[:, 0]
-            by_v = np.einsum("catr,ctr->car", frame, moments)
-            times_v[pair[1]] = by_v[:, columns] * z[rows]
+                moments = affine.T @ (values * weights)
+            means[r, s], times_v = moments[:, 0], np.einsum("catr,ctr->car", frame, moments)
+            for random, other in sides:
+                predictor = block.predictors[other]
+                moved = np.einsum("mar,car->cmr", changes[random], times_v)
+                chain.add_both_ways(
+                    hessian, where, predictor.where, chain.project(moved, predictor)
+                )
+                with_v[other] += means[r, s][:, None] * loadings[random]
+                if other in loadings:
+                    factor_with_v += moved[:, :, None] * loadings[other]
 
-        curved = [r for r, predictor in enumerate(chain.predictors) if predictor.curvature]
-        hessian = chain.hessian(means, {r: average(by_row.first[r]) for r in curved})
-        for r, values in times_v.items():
-            block, where = project(values, chain.predictors[r]), chain.predictors[r].where
-            hessian[:, at_factor, where] += block
-            hessian[:, where, at_factor] += block.swapaxes(1, 2)
-        times_vv = np.einsum("caur,cbur->cabr", stacked.product(frame, squares), frame)
-        both = times_vv.reshape(count, q * q, -1) @ (z[:, None] * z).reshape(q * q, -1).T
-        hessian[:, at_factor, at_factor] = both[
-            :, columns[:, None] * q + columns, rows[:, None] * q + rows
-        ]
+        curved = [r for r, predictor in enumerate(block.predictors) if predictor.curvature]
+        slopes = {r: np.einsum("ckr,ckr->cr", by_row.first[r], weights) for r in curved}
+        chain.add_hessian(hessian, block.predictors, means, slopes)
+        return with_v, rows.total(factor_with_v)
 
-        nothing = np.zeros((count, panel.n_rows))
-        with_v = chain.by_subject(
-            [means.get((0, r), nothing)[:, None] * self._loading for r in range(len(by_row.first))]
-        ).transpose(0, 3, 2, 1)
-        with_v[size:] = stacked.add_identity(
-            np.einsum("ba,bdcn->adcn", self._point.factor, with_v[size:]), -weights
-        )
-        with_v[at_factor] = panel.total(times_v[0][:, :, None] * self._loading).transpose(
-            1, 2, 0, 3
-        )
-        with_v[np.arange(at_factor.start, size), columns] += mean_by_effect[rows].swapaxes(1, 2)
-        return hessian, with_v
+    def _changes(self, z: FloatArray, block: BlockAt) -> FloatArray:
+        """``(dL)'z`` for each of the factor's parameters, shape (m, q, rows)."""
+        pieces = self._factor.pieces
+        changes, first = np.zeros((sum(len(piece.first) for piece in pieces), *z.shape)), 0
+        for piece in pieces:
+            own = transposed_by_row(piece.first, z[piece.columns], block.rows)
+            changes[first : (first := first + len(own)), piece.columns] = own
+        return changes

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mixedcog._typing import FloatArray
-from mixedcog.engine.layout import Point
-from mixedcog.engine.panel import Panel
+from mixedcog.engine.data import GroupedData
 from mixedcog.engine.terms import Terms
 from mixedcog.numerics.stacked import log_sum_exp
+from mixedcog.params.group import MEMBERSHIP
+from mixedcog.params.layout import Point
 
 
 class Mixed(NamedTuple):
@@ -18,48 +19,39 @@ class Mixed(NamedTuple):
     posterior: FloatArray
 
 
-def mix(point: Point, panel: Panel, by_component: FloatArray) -> Mixed:
+def mix(point: Point, data: GroupedData, by_component: FloatArray) -> Mixed:
     """Average the components' likelihoods."""
     if len(by_component) == 1:
         return Mixed(by_component[0], np.ones_like(by_component))
-    return Mixed(*log_sum_exp(by_component + panel.log_prior(point), axis=0))
+    return Mixed(*log_sum_exp(by_component + data.log_prior(point), axis=0))
 
 
 def mixed_derivatives(
-    point: Point, panel: Panel, terms: Terms, posterior: FloatArray
+    point: Point, data: GroupedData, terms: Terms, posterior: FloatArray
 ) -> tuple[FloatArray, FloatArray]:
     """Each subject's score, (size, n), and the weighted sum of their Hessians.
 
     The likelihood is ``sum(exp(odds) L_c) / sum(exp(odds))``. Louis's identity gives
     the derivatives of the numerator's log; the denominator's is a multinomial logit.
     """
-    layout, weights = point.layout, panel.weights
+    layout, weights, design = point.layout, data.weights, data.membership
     local, local_hessians = terms.derivatives(posterior * weights)
-    count, size, n = local.shape
-    if count == 1:
+    if len(local) == 1:
         return local[0], local_hessians[0]
 
-    design = panel.membership
-    extended = np.empty((count, size + len(design), n))
-    extended[:, :size], extended[:, size:] = local, design
-    expected = extended * posterior[:, None]
-    squares = (expected * weights) @ extended.swapaxes(1, 2)
-    squares[:, :size, :size] += local_hessians
+    own, odds = layout.local_slices[MEMBERSHIP], layout.slices[MEMBERSHIP]
+    local = np.ascontiguousarray(local)
+    local[:, own] = design
+    expected = local * posterior[:, None]
+    squares = (expected * weights) @ local.swapaxes(1, 2) + local_hessians
+    scores = point.gather(expected)
 
-    common, means, own, _, logits = layout.slices
-    location = layout.local[0]
-    scores = np.empty((layout.size, n))
-    scores[common] = expected[:, common].sum(axis=0)
-    scores[means] = expected[:, common.stop : location.stop].reshape(-1, n)
-    scores[own.start : logits.start] = expected[:, location.stop : size].sum(axis=0)
-    scores[logits] = expected[:, size:].reshape(-1, n)
-
-    prior = (np.exp(panel.log_prior(point))[:, None] * design).reshape(-1, n)
+    prior = (np.exp(data.log_prior(point))[:, None] * design).reshape(-1, data.n_subjects)
     weighted_prior = prior * weights
-    squares[:, size:, size:] -= (weighted_prior @ design.T).reshape(count, len(design), -1)
+    squares[:, own, own] -= (weighted_prior @ design.T).reshape(len(local), len(design), -1)
     cells = layout.placement[:, :, None] * layout.size + layout.placement[:, None]
     summed = np.bincount(cells.ravel(), squares.ravel(), layout.size**2).reshape(layout.size, -1)
     hessian = summed - (scores * weights) @ scores.T
-    hessian[logits, logits] += weighted_prior @ prior.T
-    scores[logits] -= prior
+    hessian[odds, odds] += weighted_prior @ prior.T
+    scores[odds] -= prior
     return scores, hessian

@@ -1,30 +1,58 @@
 """Each subject's posterior mode."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from mixedcog._typing import FloatArray
-from mixedcog.engine.panel import Panel
+from mixedcog.engine.block import BlockAt
 from mixedcog.numerics import stacked
-from mixedcog.observation.base import Observation, Predictor
 
 _MAX_STEPS = 60
 
 
+class _Iterate(NamedTuple):
+    v: FloatArray
+    value: FloatArray
+    step: FloatArray
+    decrement: FloatArray
+    precision: FloatArray
+
+
+def _iterate(blocks: Sequence[BlockAt], v: FloatArray) -> _Iterate:
+    """The log posterior at v, and the Gauss-Newton step from there."""
+    value, gradient = -0.5 * (v * v).sum(axis=0), -v
+    precision = stacked.add_identity(np.zeros((len(v), *v.shape)))
+    for block in blocks:
+        rows, values, at_rows = block.rows, block.centres, block.rows.spread(v)
+        for r, loading in block.loadings.items():
+            values[r] = values[r] + np.einsum("ar,acr->cr", loading, at_rows)
+        density, eta = block.joined(values)
+        if eta is None:
+            slope = block.loadings[0][:, None]
+        else:
+            slope = np.zeros_like(at_rows)
+            for r, loading in block.loadings.items():
+                slope += loading[:, None] * eta.first[r]
+        first, second = density.derivatives(False)
+        value += rows.total(density.log)
+        gradient += rows.total(slope * first[0])
+        # Where a row's density is convex, ignoring it keeps the step uphill.
+        precision += rows.total((slope * np.maximum(-second[0, 0], 0.0))[:, None] * slope)
+    step = np.einsum("abcn,bcn->acn", stacked.invert(precision)[0], gradient)
+    decrement = (step * gradient).sum(axis=0)
+    value = np.where(np.isfinite(value + decrement), value, -np.inf)
+    return _Iterate(v, value, step, decrement, precision)
+
+
 def find_modes(
-    observation: Observation,
-    predictors: list[Predictor],
-    panel: Panel,
-    level: FloatArray,
-    loading: FloatArray,
-    start: FloatArray,
-    tolerance: float,
+    blocks: Sequence[BlockAt], start: FloatArray, tolerance: float
 ) -> tuple[FloatArray, FloatArray]:
-    """Maximise the density of standard normal v, where ``eta = level + loading' v``.
+    """Maximise the posterior density of each subject's standard normal vector.
 
     Parameters
     ----------
-    level : ndarray, shape (C, rows)
-    loading : ndarray, shape (q, rows)
     start : ndarray, shape (q, C, n)
     tolerance : float
         The squared last step, in posterior standard deviations.
@@ -34,43 +62,18 @@ def find_modes(
     modes : ndarray, shape (q, C, n)
     precision : ndarray, shape (q, q, C, n)
     """
-    rows, columns = np.tril_indices(len(loading))
-    products = (loading[rows] * loading[columns])[:, None]
-    symmetric = np.zeros((len(loading),) * 2, dtype=np.intp)
-    symmetric[rows, columns] = symmetric[columns, rows] = np.arange(len(rows))
-
-    def newton(v: FloatArray) -> list[FloatArray]:
-        eta = level + np.einsum("ar,acr->cr", loading, panel.spread(v))
-        density = observation.density(eta, predictors, panel.scores)
-        first, second = density.derivatives(False)
-        value = panel.total(density.log) - 0.5 * (v * v).sum(axis=0)
-        gradient = panel.total(loading[:, None] * first[0]) - v
-        # Where a row's density is convex, ignoring it keeps the step uphill.
-        bend = panel.total(products * np.maximum(-second[0, 0], 0.0))
-        precision = stacked.add_identity(bend[symmetric])
-        step = np.einsum("abcn,bcn->acn", stacked.invert(precision)[0], gradient)
-        decrement = (step * gradient).sum(axis=0)
-        return [
-            v,
-            np.where(np.isfinite(value + decrement), value, -np.inf),
-            step,
-            decrement,
-            precision,
-        ]
-
-    state = newton(start)
-    if np.isinf(state[1]).any():
-        state = newton(np.where(np.isinf(state[1]), 0.0, start))
-    length = np.ones(state[1].shape)
+    now = _iterate(blocks, start)
+    if np.isinf(now.value).any():
+        now = _iterate(blocks, np.where(np.isinf(now.value), 0.0, start))
+    length = np.ones(now.value.shape)
     for _ in range(_MAX_STEPS):
-        v, value, step, decrement, _ = state
-        if not (decrement * length**2 > tolerance).any():
+        if not (now.decrement * length**2 > tolerance).any():
             break
-        trial = newton(v + length * step)
-        better = trial[1] >= value - 1e-10
+        trial = _iterate(blocks, now.v + length * now.step)
+        better = trial.value >= now.value - 1e-10
         if better.all():
-            state = trial
+            now = trial
         else:
-            state = [np.where(better, new, old) for new, old in zip(trial, state, strict=True)]
+            now = _Iterate(*(np.where(better, *pair) for pair in zip(trial, now, strict=True)))
         length = np.where(better, np.minimum(4 * length, 1.0), length / 4)
-    return state[0] + length * state[2], state[4]
+    return now.v + length * now.step, now.precision

@@ -2,212 +2,241 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from mixedcog._typing import FloatArray, IntArray
-from mixedcog.engine.layout import Point
+from mixedcog.engine.data import GroupedData
+from mixedcog.engine.integrator import Integrator, Refined
 from mixedcog.engine.louis import NodeSum
 from mixedcog.engine.mixture import mix
 from mixedcog.engine.modes import find_modes
-from mixedcog.engine.panel import Panel, even_runs
-from mixedcog.engine.terms import Integrator, Tile
+from mixedcog.engine.segments import even_runs
+from mixedcog.engine.terms import Terms
+from mixedcog.engine.tile import Tile
 from mixedcog.numerics.rules import Ladder, ladder
-from mixedcog.observation.base import Observation
+from mixedcog.params.layout import Point
 
-# Sizes count rows times nodes times components.
+# Sizes count cells: rows times nodes times components.
 # Larger tiles spill the cache; with smaller ones, threads queue for the interpreter.
 _TILE_SIZE = 130_000
 _LARGEST_SUBJECT = 10_000_000
-# The most that an evaluation may cost: this much, and this much for each row and component.
-_MOST_WORK = (20_000_000, 10_000)
-# Posteriors with several modes in three dimensions or more need grids this large.
-_MOST_GRID_WORK = (10_000_000, 150_000)
-# A tile's fixed cost, in the same unit: a level that saves less joins the next one up.
+# A tile's fixed cost: a rung that saves less joins the next one up.
 _TILE_OVERHEAD = 8_000
+# Tiles copy their rows. Larger data takes too few steps to repay the memory of keeping them.
 _MOST_KEPT_ROWS = 20_000
-_HIGHEST_FLOOR = 4
-_ASPECTS = np.array([0.0, 0.05, 0.12, 0.25, 0.4, 0.6, 1.0])
-
-_Group = tuple[int, IntArray, Panel]
+# Rules are refined to this share of the tolerance, so that they last for a few more steps.
+_MARGIN = 0.7
 
 
+class Centres(NamedTuple):
+    """Where each subject's posterior lies, at the working parameters ``theta``.
+
+    Attributes
+    ----------
+    frame : ndarray, shape (C, q, 1 + q, n)
+        The mode, and axes along which the posterior is near standard normal.
+    log_volume : ndarray, shape (C, n)
+    """
+
+    theta: FloatArray
+    frame: FloatArray
+    log_volume: FloatArray
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Each subject's rung on a ladder of rules, for a number of components."""
+
+    data: GroupedData
+    ladder: Ladder
+    rungs: IntArray
+    n_components: int
+    _kept: dict[bool, list[tuple[int, Tile]]] = field(default_factory=dict, init=False)
+
+    def cut(self, rungs: IntArray, subjects: IntArray) -> Iterator[tuple[int, Tile]]:
+        """Cache-sized tiles of subjects that share a rung."""
+        data = self.data
+        for rung in np.unique(rungs).tolist():
+            members = subjects[rungs == rung]
+            sizes = np.maximum(data.counts[members], 1) * len(self.ladder[rung]) * self.n_components
+            for run in even_runs(sizes, min(-(-int(sizes.sum()) // _TILE_SIZE), len(members))):
+                is_whole = len(members[run]) == data.n_subjects
+                yield rung, Tile(members[run], data if is_whole else data.take(members[run]))
+
+    def tiles(self, finer: bool) -> Iterable[tuple[int, Tile]]:
+        """Every subject, on their own rung or the next."""
+        tiles = self.cut(self.rungs + finer, np.arange(self.data.n_subjects))
+        if self.data.n_rows >= _MOST_KEPT_ROWS:
+            return tiles
+        if finer not in self._kept:
+            self._kept[finer] = list(tiles)
+        return self._kept[finer]
+
+    @property
+    def top(self) -> IntArray:
+        """The highest rung that each subject can take and still be checked against the next."""
+        top = np.full(self.data.n_subjects, len(self.ladder) - 2)
+        cost = self.data.counts * self.n_components
+        for rung in range(len(self.ladder) - 1, 2, -1):
+            top[cost * self.ladder.most_nodes(rung) > _LARGEST_SUBJECT] = rung - 2
+        return top
+
+    def merged(self, rungs: IntArray) -> Plan:
+        """The plan with these rungs, less those that hold too few rows to be worth a tile."""
+        rows, top = np.bincount(rungs, self.data.counts) * self.n_components, self.top
+        overhead = max(_TILE_OVERHEAD, self.data.n_rows)
+        for rung, above in pairwise(np.flatnonzero(rows).tolist()):
+            if rows[rung] * (len(self.ladder[above]) - len(self.ladder[rung])) < overhead:
+                rungs = np.where((rungs == rung) & (top >= above), above, rungs)
+                rows[above] += rows[rung]
+        return replace(self, rungs=rungs)
+
+
+@dataclass(frozen=True, eq=False)
 class Quadrature(Integrator):
     """Rules centred on each subject's mode and scaled by its curvature.
 
     Every subject starts on the coarsest rule, which is enough to approach a maximum.
     ``refine`` then moves each up the ladder, to a working rule that agrees with the next
-    finer one. The state is replaced and never changed in place, so a shallow copy is
-    independent.
+    finer one.
+
+    Attributes
+    ----------
+    known : mapping of bool to ndarray
+        The subjects' log-likelihoods at the ``centres``, by whether the rules were the finer.
     """
 
-    def __init__(self, observation: Observation, panel: Panel) -> None:
-        super().__init__(observation, panel)
-        self._modes = np.zeros((len(panel.random), 0, panel.n_subjects))
-        self._centred_at = np.empty(0)
-        self.coarsen()
+    data: GroupedData
+    plan: Plan
+    lowest: Plan
+    centres: Centres | None = None
+    known: Mapping[bool, FloatArray] = field(default_factory=dict)
 
-    def coarsen(self) -> None:
-        """Put every subject back on the coarsest rule."""
-        self._ladder = ladder(len(self.panel.random), self.observation.unimodal)
-        self._set_levels(np.zeros(self.panel.n_subjects, dtype=np.intp))
+    @classmethod
+    def of(cls, data: GroupedData, unimodal: bool) -> Self:
+        """On the coarsest rule for integrands with one mode, or perhaps several."""
+        plan = Plan(data, ladder(data.n_random, unimodal), np.zeros(data.n_subjects, np.intp), 1)
+        return cls(data, plan, plan)
 
-    def _set_levels(self, levels: IntArray) -> None:
-        self._levels = levels
-        # Both are by whether the rules are the finer ones.
-        self._groups: dict[bool, list[_Group]] = {}
-        self._known: dict[bool, FloatArray] = {}
+    @property
+    def tolerance(self) -> float:
+        return self.plan.ladder.tolerance
 
-    def _centre(self, point: Point) -> None:
-        """Find the modes, and axes along which each posterior is near standard normal."""
-        if np.array_equal(self._centred_at, theta := point.theta):
-            return
-        panel, count = self.panel, len(point.means)
-        if self._modes.shape[1] != count:
-            self._modes, self._groups = np.zeros((len(panel.random), count, panel.n_subjects)), {}
-        self._modes, precision = find_modes(
-            self.observation,
-            self.observation.predictors(point.own, panel.scores),
-            panel,
-            panel.level(point),
-            point.factor.T @ panel.random,
-            self._modes,
-            tolerance=1e-3 if self._levels.any() else 0.03,
-        )
-        # A point far out can overflow; its likelihood is then NaN, and it is rejected.
-        sizes, axes = np.linalg.eigh(np.where(np.isfinite(precision), -precision, 0.0).T)
-        self._sd = (-sizes.T) ** -0.5
-        frame = np.concatenate([self._modes[None], axes.T * self._sd[:, None]])
-        self._frame = np.ascontiguousarray(frame.transpose(2, 1, 0, 3))
-        self._log_volume = np.log(self._sd).sum(axis=0)
-        self._centred_at, self._known = theta, {}
+    def coarse(self) -> Self:
+        return self if self.plan is self.lowest else replace(self, plan=self.lowest, known={})
 
-    def _group(self, levels: IntArray, subjects: IntArray) -> Iterator[_Group]:
-        """Cache-sized tiles of subjects that share a level."""
-        for level in np.unique(levels).tolist():
-            members = subjects[levels == level]
-            sizes = self.panel.counts[members] * (len(self._ladder[level]) * len(self._frame))
-            for run in even_runs(sizes, min(-(-int(sizes.sum()) // _TILE_SIZE), len(members))):
-                whole = len(members[run]) == self.panel.n_subjects
-                yield level, members[run], self.panel if whole else self.panel.take(members[run])
+    def knowing(self, finer: bool, loglik: FloatArray) -> Self:
+        return replace(self, known={**self.known, finer: loglik})
 
-    def _tiles(self, point: Point, groups: Iterable[_Group], out: FloatArray) -> Iterator[Tile]:
-        """The groups' tiles, with each subject's log-likelihood written to ``out``."""
-        for level, subjects, panel in groups:
-            frame, log_volume = self._frame.take(subjects, axis=-1), self._log_volume[:, subjects]
-            rule = self._ladder[level]
-            terms = NodeSum(self.observation, panel, point, rule, frame, log_volume).terms()
-            out[subjects] = mix(point, panel, terms.loglik).loglik
-            yield Tile(subjects, panel, terms)
+    def centred(self, point: Point) -> Self:
+        data, count, before = self.data, point.n_components, self.centres
+        if before and np.array_equal(before.theta, point.theta):
+            return self
+        plan, lowest = self.plan, self.lowest
+        if plan.n_components != count:
+            lowest = replace(lowest, n_components=count)
+            plan = lowest if plan is self.lowest else replace(plan, n_components=count)
+        start = np.zeros((data.n_random, count, data.n_subjects))
+        if before and len(before.frame) == count:
+            start = before.frame[:, :, 0].swapaxes(0, 1)
+        found = [
+            find_modes(
+                data.blocks_at(batch, data.factor(batch), inside=True),
+                start[:, run],
+                tolerance=1e-3 if plan.rungs.any() else 0.03,
+            )
+            for run, batch in data.batches(point)
+        ]
+        modes, precision = (np.concatenate(parts, axis=-2) for parts in zip(*found, strict=True))
+        axes, log_volume = plan.ladder.axes(precision)
+        frame = np.concatenate([modes[:, None], axes], axis=1).transpose(2, 0, 1, 3)
+        centres = Centres(point.theta, np.ascontiguousarray(frame), log_volume)
+        return type(self)(data, plan, lowest, centres)
 
-    def tiles(self, point: Point, finer: bool = False) -> Iterator[Tile]:
-        self._centre(point)
-        groups: Iterable[_Group] = self._groups.get(finer) or self._group(
-            self._levels + finer, np.arange(self.panel.n_subjects)
-        )
-        # Tiles copy their rows. Large data takes too few steps to repay the memory.
-        if self.panel.n_rows < _MOST_KEPT_ROWS:
-            groups = list(groups)
-            self._groups = self._groups | {finer: groups}
-        loglik = np.empty(self.panel.n_subjects)
-        yield from self._tiles(point, groups, loglik)
-        self._known = self._known | {finer: loglik}
+    def _terms(self, point: Point, rung: int, tile: Tile) -> Terms:
+        assert self.centres is not None
+        frame = self.centres.frame[..., tile.subjects]
+        rule, log_volume = self.plan.ladder[rung], self.centres.log_volume[:, tile.subjects]
 
-    def _loglik(self, point: Point, finer: bool) -> FloatArray:
-        if finer not in self._known:
-            for _ in self.tiles(point, finer):
-                pass
-        return self._known[finer].copy()
+        def integral(run: slice, batch: Point) -> Terms:
+            own = np.ascontiguousarray(frame[run])
+            return NodeSum(tile, batch, rule, own, log_volume[run]).terms()
 
-    def _aspect(self, point: Point) -> tuple[float, ...]:
-        """How far each axis moves the latent level, against the first, in the hardest subjects."""
-        loading = point.factor.T @ self.panel.random
-        moves = np.einsum("ar,catr->ctr", loading, self.panel.spread(self._frame[:, :, 1:]))
-        reach = np.sqrt(np.sqrt(np.square(moves * moves).mean(axis=(0, 2))))
-        ratios = np.nan_to_num(reach / reach[0], nan=1.0) * (
-            0.65 if self.observation.unimodal else 1.0
-        )
-        return (1.0, *_ASPECTS[_ASPECTS[:-1].searchsorted(ratios[1:] - 1e-3)].tolist())
+        return tile.terms(point, integral)
 
-    def _top_levels(self) -> IntArray:
-        """The highest level that each subject can take and still be checked against the next."""
-        top = np.full(self.panel.n_subjects, len(self._ladder) - 2)
-        cost = self.panel.counts * len(self._frame)
-        for level in range(len(self._ladder) - 1, 2, -1):
-            top[cost * self._ladder.most_nodes(level) > _LARGEST_SUBJECT] = level - 2
-        return top
+    def tiles(self, point: Point, finer: bool) -> Iterator[tuple[Tile, Terms]]:
+        for rung, tile in self.plan.tiles(finer):
+            yield tile, self._terms(point, rung, tile)
 
-    def _suited(self, point: Point) -> tuple[Ladder, float]:
-        """The ladder that suits a point, and the size of its rules against the present ones."""
-        suited = ladder(len(self._sd), self.observation.unimodal, self._aspect(point))
-        top = min(len(suited), len(self._ladder)) - 1
-        return suited, suited.most_nodes(top) / self._ladder.most_nodes(top)
+    def loglik(self, point: Point, finer: bool) -> FloatArray:
+        return self.known[finer].copy() if finer in self.known else super().loglik(point, finer)
 
-    def _restart(self, suited: Ladder | None, accuracy: float) -> None:
-        """Change to a ladder, if one is given, and start no subject too low to be checked."""
-        floor = self._levels.copy() if suited is None else np.ones_like(self._levels)
-        self._ladder = suited or self._ladder
-        if not self.observation.unimodal:
-            # Another mode can lie wherever the prior has mass, so the finer grid must reach there.
-            needed = np.sqrt(-2 * np.log(accuracy)) / self._sd[0].min(axis=0)
-            for level in range(2, min(_HIGHEST_FLOOR + 1, len(self._ladder) - 1)):
-                floor[(needed > self._ladder[level].reach) & (floor < level)] = level
-        floor = np.minimum(floor, self._top_levels())
-        if suited or not np.array_equal(floor, self._levels):
-            self._set_levels(floor)
+    def _reach(self, point: Point) -> FloatArray:
+        """How far each axis moves the linear predictors, in the hardest subjects."""
+        assert self.centres is not None
+        data, fourth = self.data, np.zeros(self.data.n_random)
+        for run, batch in data.batches(point):
+            factor, axes = data.factor(batch), self.centres.frame[run, :, 1:]
+            for block, random in zip(data.blocks, data.random, strict=True):
+                for z in random.values():
+                    loading = factor.loadings(z, block.rows)
+                    moves = np.einsum("ar,catr->ctr", loading, block.rows.spread(axes))
+                    fourth += np.square(moves * moves).sum(axis=(0, 2))
+        return fourth**0.25
 
-    def refine(self, point: Point, accuracy: float) -> tuple[FloatArray, FloatArray, bool]:
-        """Check each subject against the next finer rule, and move up those that need it.
+    def _restarted(self, rules: Ladder, is_new: bool, accuracy: float) -> Self:
+        """On a ladder, with no subject too low to be checked."""
+        assert self.centres is not None
+        plan = replace(self.plan, ladder=rules)
+        floor = rules.floor(self.centres.frame[:, :, 1:], accuracy)
+        rungs = np.minimum(floor if is_new else np.maximum(floor, plan.rungs), plan.top)
+        if not is_new and np.array_equal(rungs, plan.rungs):
+            return self
+        return replace(self, plan=replace(plan, rungs=rungs), known={})
 
-        Nobody moves while the mean error is within ``accuracy``.
-
-        Returns
-        -------
-        loglik : ndarray, shape (n,)
-            From the finer rules.
-        error : ndarray, shape (n,)
-            Their distance from the working rules' values.
-        changed : bool
-        """
-        self._centre(point)
-        suited, growth = self._suited(point)
+    def refine(self, point: Point, slack: float) -> Refined:
+        """Check each subject against the next finer rule, and move up those that need it."""
+        rules, weights, slack = self.plan.ladder, self.data.weights, _MARGIN * slack
+        suited = rules.suited(lambda: self._reach(point))
+        highest = min(len(suited), len(rules)) - 1
+        growth = suited.most_nodes(highest) / rules.most_nodes(highest)
         # An axis that has come to matter may have too few nodes for any check to notice.
-        is_usable = self._levels.any() and growth < 2.5
+        is_usable = self.plan.rungs.any() and growth < 2.5
         if is_usable:
-            finer = self._loglik(point, True)
-            error = np.abs(finer - self._loglik(point, False))
-            if not np.average(error, weights=self.panel.weights) > accuracy:
-                return finer, error, False
-        before = self._ladder, self._levels
-        self._restart(None if is_usable and 0.5 < growth < 1.6 else suited, accuracy)
-        current, finer = self._loglik(point, False), self._loglik(point, True)
-        levels, top = self._levels.copy(), self._top_levels()
-        nodes = np.array([self._ladder.most_nodes(level) for level in range(len(self._ladder))])
-        needs_grids = not self.observation.unimodal and len(self._sd) > 2
-        in_all, by_row = _MOST_GRID_WORK if needs_grids else _MOST_WORK
-        budget = in_all / len(self._frame) + by_row * self.panel.n_rows
-        while True:
-            moving = np.flatnonzero((np.abs(finer - current) > 2 * accuracy) & (levels < top))
-            wanted = levels + 1
-            wanted[moving] += 1
-            if not moving.size or nodes[wanted] @ self.panel.counts > budget:
-                break
-            levels[moving] += 1
-            current[moving] = finer[moving]
-            for _ in self._tiles(point, self._group(levels[moving] + 1, moving), finer):
-                pass
-        changed = self._ladder is not before[0] or not np.array_equal(levels, before[1])
-        if changed:
-            self._set_levels(self._merge_small(levels, top))
-        return finer, np.abs(finer - current), changed
+            working, finer = self.loglik(point, False), self.loglik(point, True)
+            self = replace(self, known={False: working, True: finer})
+            if not (error := rules.error(finer - working, weights)) > slack:
+                return Refined(self, finer, error, False)
+        is_new = not (is_usable and 0.5 < growth < 1.6)
+        start = self._restarted(suited if is_new else rules, is_new, slack * rules.tolerance)
+        rungs, working, finer = start._climb_ladder(point, slack)
+        rules = start.plan.ladder
+        changed = rules is not self.plan.ladder or not np.array_equal(rungs, self.plan.rungs)
+        refined = replace(self, plan=start.plan.merged(rungs), known={}) if changed else self
+        return Refined(refined, finer, rules.error(finer - working, weights), changed)
 
-    def _merge_small(self, levels: IntArray, top: IntArray) -> IntArray:
-        rows = np.bincount(levels, self.panel.counts) * len(self._frame)
-        overhead = max(_TILE_OVERHEAD, self.panel.n_rows)
-        for level, above in pairwise(np.flatnonzero(rows).tolist()):
-            if rows[level] * (len(self._ladder[above]) - len(self._ladder[level])) < overhead:
-                levels[(levels == level) & (top >= above)] = above
-                rows[above] += rows[level]
-        return levels
+    def _climb_ladder(self, point: Point, slack: float) -> tuple[IntArray, FloatArray, FloatArray]:
+        """Rungs that agree with the next, as far as the work allows, and the values on both."""
+        plan, data = self.plan, self.data
+        working, finer = self.loglik(point, False), self.loglik(point, True)
+        rules, rungs, top = plan.ladder, plan.rungs.copy(), plan.top
+        nodes = np.array([rules.most_nodes(rung) for rung in range(len(rules))])
+        in_all, by_row = rules.most_work
+        budget = in_all / plan.n_components + by_row * data.n_rows
+        while True:
+            is_off = np.abs(finer - working) > slack * rules.subject_tolerance
+            moving = np.flatnonzero(is_off & (rungs < top))
+            wanted = rungs + 1
+            wanted[moving] += 1
+            if not moving.size or nodes[wanted] @ data.counts > budget:
+                return rungs, working, finer
+            rungs[moving] += 1
+            working[moving] = finer[moving]
+            for rung, tile in plan.cut(rungs[moving] + 1, moving):
+                by_component = self._terms(point, rung, tile).loglik
+                finer[tile.subjects] = mix(point, tile.data, by_component).loglik

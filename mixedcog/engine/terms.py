@@ -1,24 +1,23 @@
 """What an integrator gives for a set of subjects."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from mixedcog._typing import FloatArray, IntArray
-from mixedcog.engine.layout import Point
-from mixedcog.engine.panel import Panel
-from mixedcog.observation.base import Observation
+import numpy as np
+
+from mixedcog._typing import FloatArray
 
 
 class Effects(NamedTuple):
-    """The posterior of the Gaussian effects within each component: normals about nodes.
+    """The posterior of the standard normal vector v within each component: normals about nodes.
 
     Attributes
     ----------
     weights : ndarray, shape (C, K, n)
     nodes : ndarray, shape (C, q, K, n)
-        Values of ``u = L v``.
-    covariance : ndarray, shape (q, q, n), optional
+    covariance : ndarray, shape (C, q, q, n), optional
         About each node; None where the nodes are points.
     """
 
@@ -44,25 +43,28 @@ class Terms(NamedTuple):
     derivatives: Callable[[FloatArray], tuple[FloatArray, FloatArray]]
     effects: Callable[[], Effects]
 
+    def times(self, outside: Terms) -> Terms:
+        """The product with a likelihood that does not involve the Gaussian effects."""
 
-class Tile(NamedTuple):
-    """Some of an integrator's subjects, their panel and their terms."""
+        def derivatives(weights: FloatArray) -> tuple[FloatArray, FloatArray]:
+            own, other = self.derivatives(weights), outside.derivatives(weights)
+            return own[0] + other[0], own[1] + other[1]
 
-    subjects: IntArray | slice
-    panel: Panel
-    terms: Terms
+        return Terms(self.loglik + outside.loglik, derivatives, self.effects)
 
 
-class Integrator(ABC):
-    """Integrates the Gaussian effects out of the likelihood of a panel's subjects.
+def stack_terms(batches: Sequence[tuple[slice, Terms]]) -> Terms:
+    """The terms of every component, from those of each run of them."""
+    if len(batches) == 1:
+        return batches[0][1]
 
-    Its points hold the observation block's coefficients in ``own``.
-    """
+    def derivatives(weights: FloatArray) -> tuple[FloatArray, FloatArray]:
+        scores, hessians = zip(*(x.derivatives(weights[run]) for run, x in batches), strict=True)
+        return np.concatenate(scores), np.concatenate(hessians)
 
-    def __init__(self, observation: Observation, panel: Panel) -> None:
-        self.observation = observation
-        self.panel = panel
+    def effects() -> Effects:
+        weights, nodes, covariance = zip(*(terms.effects() for _, terms in batches), strict=True)
+        within = None if covariance[0] is None else np.concatenate(covariance)
+        return Effects(np.concatenate(weights), np.concatenate(nodes), within)
 
-    @abstractmethod
-    def tiles(self, point: Point, finer: bool = False) -> Iterator[Tile]:
-        """Terms that cover every subject once; with ``finer``, from the next finer rules."""
+    return Terms(np.concatenate([terms.loglik for _, terms in batches]), derivatives, effects)

@@ -24,6 +24,8 @@ class Mixing(ABC):
         The part of the design whose coefficients differ between components.
     has_gaussian_effects : bool
         Whether the bar terms are Gaussian effects within each component.
+    covariance, error : str
+        Whether those effects' covariance, and the error's SD, differ between components.
     """
 
     n_components: int
@@ -32,6 +34,7 @@ class Mixing(ABC):
     plural: ClassVar[str] = "components"
     varying_part: ClassVar[str | None] = None
     has_gaussian_effects: ClassVar[bool] = True
+    covariance = error = "shared"
 
     def __post_init__(self) -> None:
         count = self.n_components

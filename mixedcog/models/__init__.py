@@ -1,1 +1,1 @@
-"""The two model classes, and the bridge from a formula's arrays to the engine's."""
+"""The statsmodels classes: a thin layer over the rest."""

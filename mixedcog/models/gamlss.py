@@ -8,12 +8,11 @@ from formulaic.utils.context import capture_context
 from mixedcog.mixing import Mixing
 from mixedcog.models.base import MixedModel
 from mixedcog.models.options import explains_options, read_family
+from mixedcog.models.results import MixedResults
 
 
 class MixedGAMLSS(MixedModel):
     """A distribution of the score, with random effects in its location."""
-
-    title = "Mixed GAMLSS"
 
     @classmethod
     @explains_options
@@ -80,4 +79,5 @@ class MixedGAMLSS(MixedModel):
         )
 
 
+MixedResults.model_classes["family"] = MixedGAMLSS
 mixed_gamlss = MixedGAMLSS.from_formula

@@ -8,13 +8,12 @@ from formulaic.utils.context import capture_context
 from mixedcog.mixing import Mixing
 from mixedcog.models.base import MixedModel
 from mixedcog.models.options import explains_options, read_link
+from mixedcog.models.results import MixedResults
 from mixedcog.observation.link import Link
 
 
 class LatentProcessModel(MixedModel):
     """A linear mixed model of a latent level, and a link from that level to the score."""
-
-    title = "Latent process mixed model"
 
     @classmethod
     @explains_options
@@ -24,6 +23,7 @@ class LatentProcessModel(MixedModel):
         data: pd.DataFrame,
         *,
         link: str | Link = "threshold",
+        sigma: str | None = "1",
         score_range: tuple[float, float] | None = None,
         mixing: Mixing | None = None,
         latent_scale: str = "residual",
@@ -46,6 +46,8 @@ class LatentProcessModel(MixedModel):
         link : str or a link from ``mixedcog.links``
             ``"threshold"``, ``"linear"``, ``"sqrt"``, ``"log"``, ``"beta"`` or ``"splines"``.
             lcmm's names, such as ``"5-quant-splines"``, work too.
+        sigma : str
+            A formula for the log of the error's SD, relative to a row whose terms are all 0.
         score_range : (float, float), optional
             The lowest and the highest possible score. The sqrt, log, Beta and spline
             links need it.
@@ -69,13 +71,16 @@ class LatentProcessModel(MixedModel):
             raise ValueError(
                 f'latent_scale must be "residual" or "intercept"; got {latent_scale!r}.'
             )
+        observation, scales = read_link(link), {}
+        if str(sigma or 1).strip("~ ") != "1" or getattr(mixing, "error", None) == "class":
+            observation, scales = observation.with_sigma(), {"sigma": sigma or "1"}
         return cls._from_formula(
             formula,
             data,
-            read_link(link),
+            observation,
             mixing,
             score_range,
-            {},
+            scales,
             latent_scale,
             context=capture_context(eval_env + 2),  # Past this frame and its decorator's.
             groups=groups,
@@ -86,4 +91,5 @@ class LatentProcessModel(MixedModel):
         )
 
 
+MixedResults.model_classes["link"] = LatentProcessModel
 latent_process = LatentProcessModel.from_formula

@@ -49,7 +49,7 @@ _ADVICE = {
     "maxiter cov_type start_params": "That is an option of fit().",
     "idiag": "For uncorrelated random effects, write (age||id).",
     "offset": "Write offset(x) in the formula.",
-    "family sigma nu tau": "A family, with its sigma, nu and tau, is an option of MixedGAMLSS.",
+    "family nu tau": "A family, with its nu and tau, is an option of MixedGAMLSS.",
     "latent_scale": "That is an option of LatentProcessModel.",
     "reml": "Estimation is always by maximum likelihood; leave it out.",
     "method optimizer nagq control convb convl convg nmc methinteg": (
@@ -96,7 +96,7 @@ def _plain(name: object) -> str:
     return re.sub(r"[-_ ()]", "", str(name).lower())
 
 
-def read_link(link: Any) -> Observation:
+def read_link(link: Any) -> Link:
     """The link that a user asked for, by its name here or in lcmm."""
     if isinstance(link, type) and issubclass(link, Link):
         return link()
@@ -112,7 +112,9 @@ def read_link(link: Any) -> Observation:
             f"link=mixedcog.links.Threshold({name!r}); for items correct out of a total, use "
             f'MixedGAMLSS with family="binomial" and link={name!r}.'
         )
-    return by_name(_LINK_NAMES.get(name, link), link=True)()
+    found = by_name(_LINK_NAMES.get(name, link), "link")()
+    assert isinstance(found, Link)
+    return found
 
 
 def read_family(family: Any, link: Any) -> Observation:
@@ -122,7 +124,7 @@ def read_family(family: Any, link: Any) -> Observation:
         family, link = type(family).__name__, family.link if link is None else link
     if _is_from_statsmodels(link):
         link = getattr(link, "__name__", type(link).__name__)
-    kind = by_name(_FAMILY_NAMES.get(_plain(family), family), link=False)
+    kind = by_name(_FAMILY_NAMES.get(_plain(family), family), "family")
     return kind.with_link(None if link is None else str(link).lower())
 
 

@@ -1,19 +1,28 @@
 """Quadrature rules for integrands near a standard normal density."""
 
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from numpy.polynomial.legendre import leggauss
+from scipy.special import ndtri
+from scipy.stats.qmc import Sobol
 
-from mixedcog._typing import FloatArray
+from mixedcog._typing import FloatArray, IntArray
+from mixedcog.numerics import stacked
 
-MAX_DIMENSIONS = 4
+MAX_DIMENSIONS = 60
+MOST_PRODUCT_DIMENSIONS = 4
 _MAX_NODES = 1_700_000
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 
-# Nodes on the first axis at each level, for integrands with one mode and with perhaps several.
+# Nodes on the first axis at each rung, for integrands with one mode and with perhaps several.
 _SIZES = {
     True: (3, 5, 7, 10, 14, 20, 29, 42, 62, 92, 138, 206, 310, 464, 696, 1044, 1566),
     False: (9, 15, 23, 35, 53, 79, 119, 179, 269, 403, 605, 907),
@@ -21,6 +30,8 @@ _SIZES = {
 # From this many nodes, a grid that widens away from its centre does better than Gauss-Hermite.
 _FIRST_GRID = {True: 19, False: 9}
 _GRID_CORE = 2.0
+_HIGHEST_FLOOR = 4
+_ASPECTS = np.array([0.0, 0.05, 0.12, 0.25, 0.4, 0.6, 1.0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +53,11 @@ class Rule:
 
     def __len__(self) -> int:
         return len(self.log_weights)
+
+    @cached_property
+    def squares(self) -> FloatArray:
+        """The products of each two columns of ``affine``, shape ((1 + q)**2, nodes)."""
+        return (self.affine[:, :, None] * self.affine[:, None]).reshape(len(self), -1).T
 
 
 def _tensor(axes: list[FloatArray]) -> FloatArray:
@@ -73,41 +89,158 @@ def _product_rule(sizes: tuple[int, ...], unimodal: bool) -> Rule:
     return Rule(np.c_[np.ones(len(nodes)), nodes], log_weights, float(np.abs(nodes).max()))
 
 
-class Ladder:
-    """Ever finer rules, built when first needed. Axes that matter gain nodes at every level."""
+class Ladder(ABC):
+    """Ever finer rules, built when first needed, and how to judge their error.
 
-    def __init__(self, aspect: tuple[float, ...], unimodal: bool) -> None:
-        self._unimodal = unimodal
-        self._sizes: list[tuple[int, ...]] = []
-        for level, first in enumerate(_SIZES[unimodal]):
-            sizes = tuple(
-                max(round(2 + (first - 2) * ratio), 2 + level * (ratio > 0), 3) for ratio in aspect
-            )
-            if np.prod(sizes) <= _MAX_NODES:
-                self._sizes.append(sizes)
+    Attributes
+    ----------
+    tolerance : float
+        The error that a fit's log-likelihood may have, for each subject.
+    subject_tolerance : float
+        How far one subject's rule may be from the next.
+    most_work : (int, int)
+        The most cells that an evaluation may cost: this many, and this many for each row.
+    """
+
+    tolerance: float
+    subject_tolerance: float
+    most_work: tuple[int, int] = (20_000_000, 10_000)
+
+    def __init__(self, sizes: list[int]) -> None:
+        self._most_nodes = sizes
         self._rules: dict[int, Rule] = {}
 
     def __len__(self) -> int:
-        return len(self._sizes)
+        return len(self._most_nodes)
 
-    def most_nodes(self, level: int) -> int:
+    def most_nodes(self, rung: int) -> int:
         """A bound on the size of a rule, without building it."""
-        return int(np.prod(self._sizes[level]))
+        return self._most_nodes[rung]
 
-    def __getitem__(self, level: int) -> Rule:
-        if level not in self._rules:
-            self._rules[level] = _product_rule(self._sizes[level], self._unimodal)
-        return self._rules[level]
+    def __getitem__(self, rung: int) -> Rule:
+        if rung not in self._rules:
+            self._rules[rung] = self._build(rung)
+        return self._rules[rung]
+
+    @abstractmethod
+    def _build(self, rung: int) -> Rule: ...
+
+    @abstractmethod
+    def axes(self, precision: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Factors of the inverses of (q, q, C, n) precisions, and their log-determinants."""
+
+    @abstractmethod
+    def error(self, differences: FloatArray, weights: FloatArray) -> float:
+        """From subjects' differences between two rungs, the error as a share of that allowed."""
+
+    @abstractmethod
+    def floor(self, axes: FloatArray, accuracy: float) -> IntArray:
+        """The lowest rung at which a check means anything, given (C, q, q, n) axes."""
+
+    def suited(self, reach: Callable[[], FloatArray]) -> Ladder:
+        """The ladder that suits integrands whose axes move the linear predictors this far."""
+        return self
 
 
-@lru_cache(maxsize=16)
-def ladder(dimensions: int, unimodal: bool, aspect: tuple[float, ...] | None = None) -> Ladder:
-    """The shared ladder for integrands with one mode, or perhaps several.
+class ProductLadder(Ladder):
+    """Products of rules for each axis. Axes that matter gain nodes at every rung.
 
     ``aspect`` is each axis's share of the first axis's nodes. The less the data say
     along an axis, the nearer the integrand is to a normal density, and the fewer it needs.
     """
-    return Ladder(aspect or (1.0,) * dimensions, unimodal)
+
+    tolerance = 0.01 / 500
+    subject_tolerance = 2 * tolerance
+
+    def __init__(self, aspect: tuple[float, ...], unimodal: bool) -> None:
+        self._unimodal = unimodal
+        every = (
+            tuple(max(round(2 + (first - 2) * x), 2 + rung * (x > 0), 3) for x in aspect)
+            for rung, first in enumerate(_SIZES[unimodal])
+        )
+        self._sizes = [sizes for sizes in every if math.prod(sizes) <= _MAX_NODES]
+        super().__init__([math.prod(sizes) for sizes in self._sizes])
+        if not unimodal and len(aspect) > 2:
+            self.most_work = (10_000_000, 150_000)
+
+    def _build(self, rung: int) -> Rule:
+        return _product_rule(self._sizes[rung], self._unimodal)
+
+    def axes(self, precision: FloatArray) -> tuple[FloatArray, FloatArray]:
+        # A point far out can overflow; its likelihood is then NaN, and it is rejected.
+        sizes, axes = np.linalg.eigh(np.where(np.isfinite(precision), -precision, 0.0).T)
+        sd = (-sizes.T) ** -0.5
+        return axes.T.swapaxes(0, 1) * sd, np.log(sd).sum(axis=0)
+
+    def error(self, differences: FloatArray, weights: FloatArray) -> float:
+        return float(np.average(np.abs(differences), weights=weights)) / self.tolerance
+
+    def floor(self, axes: FloatArray, accuracy: float) -> IntArray:
+        floor = np.ones(axes.shape[-1], dtype=np.intp)
+        if not self._unimodal:
+            # Another mode can lie wherever the prior has mass, so the finer grid must reach there.
+            narrowest = np.linalg.norm(axes[:, :, 0], axis=1).min(axis=0)
+            needed = np.sqrt(-2 * np.log(accuracy)) / narrowest
+            for rung in range(2, min(_HIGHEST_FLOOR + 1, len(self) - 1)):
+                floor[needed > self[rung].reach] = rung
+        return floor
+
+    def suited(self, reach: Callable[[], FloatArray]) -> Ladder:
+        first, *others = reach()
+        ratios = np.nan_to_num(np.array(others) / first, nan=1.0) * (0.65 if self._unimodal else 1)
+        aspect = (1.0, *_ASPECTS[_ASPECTS[:-1].searchsorted(ratios - 1e-3)].tolist())
+        return ladder(len(aspect), self._unimodal, aspect)
+
+
+class SobolLadder(Ladder):
+    """Scrambled Sobol points in opposite pairs, twice as many at each rung.
+
+    Their errors are larger than a product rule's, but differ in sign between subjects.
+    """
+
+    tolerance = 0.1 / 500
+    # The root mean square at which 500 subjects' errors sum to half their tolerance.
+    _TYPICAL = 0.05 / 500**0.5
+    subject_tolerance = 2 * _TYPICAL
+    most_work = (20_000_000, 20_000)
+
+    def __init__(self, dimensions: int, unimodal: bool) -> None:
+        # A wider normal than the posterior's own covers its longer tail.
+        self._dimensions, self._variance = dimensions, 1 + (1.5 if unimodal else 4) / dimensions
+        lowest = max(math.ceil(math.log2(4 * dimensions)), 6)
+        super().__init__([2**power for power in (lowest, *range(max(lowest + 1, 8), 18))])
+
+    def _build(self, rung: int) -> Rule:
+        points = Sobol(self._dimensions, seed=rung).random(self.most_nodes(rung) // 2)
+        nodes = np.sqrt(self._variance) * ndtri(np.concatenate([points, 1 - points]))
+        weights = np.exp(-0.5 * (1 - 1 / self._variance) * (nodes**2).sum(axis=1))
+        weights /= weights.sum()
+        # The standard normal density then has exactly its own total, mean and covariance.
+        sizes, axes = np.linalg.eigh((nodes.T * weights) @ nodes)
+        nodes = nodes @ (axes / np.sqrt(sizes)) @ axes.T
+        log_weights = np.log(weights) + 0.5 * (nodes**2).sum(axis=1)
+        return Rule(np.c_[np.ones(len(nodes)), nodes], log_weights, float(np.abs(nodes).max()))
+
+    def axes(self, precision: FloatArray) -> tuple[FloatArray, FloatArray]:
+        # A triangular factor, unlike eigenvectors, moves smoothly with the parameters.
+        inverse, log_determinant = stacked.invert(precision)
+        # Each subject sees its own reflection of the points, so that their errors cancel.
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (precision.shape[-1], len(inverse)))
+        return stacked.cholesky(inverse) * signs.T[:, None], -0.5 * log_determinant
+
+    def error(self, differences: FloatArray, weights: FloatArray) -> float:
+        return float(np.sqrt(np.average(differences**2, weights=weights)) / self._TYPICAL)
+
+    def floor(self, axes: FloatArray, accuracy: float) -> IntArray:
+        return np.ones(axes.shape[-1], dtype=np.intp)
+
+
+@lru_cache(maxsize=32)
+def ladder(dimensions: int, unimodal: bool, aspect: tuple[float, ...] | None = None) -> Ladder:
+    """The shared ladder for integrands with one mode, or perhaps several."""
+    if dimensions > MOST_PRODUCT_DIMENSIONS:
+        return SobolLadder(dimensions, unimodal)
+    return ProductLadder(aspect or (1.0,) * dimensions, unimodal)
 
 
 def normal_grid(spread: float) -> tuple[FloatArray, FloatArray]:

@@ -12,16 +12,16 @@ from mixedcog._typing import FloatArray
 def invert(matrices: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Inverses and log-determinants of positive definite matrices, shaped (q, q, ...)."""
     work = matrices.copy()
-    determinant = np.ones(matrices.shape[2:])
+    pivots = np.empty(matrices.shape[1:])
     for k in range(len(work)):
-        determinant *= work[k, k]
+        pivots[k] = work[k, k]
         reciprocal = 1 / work[k, k]
         column = work[k].copy()
         scaled = column * reciprocal
         work -= column[:, None] * scaled
         work[k] = work[:, k] = scaled
         work[k, k] = -reciprocal
-    return np.negative(work, out=work), np.log(determinant)
+    return np.negative(work, out=work), np.log(pivots).sum(axis=0)
 
 
 def add_identity(matrices: FloatArray, amount: FloatArray | float = 1.0) -> FloatArray:
@@ -31,23 +31,36 @@ def add_identity(matrices: FloatArray, amount: FloatArray | float = 1.0) -> Floa
     return matrices
 
 
-def sandwich(outer: FloatArray, matrices: FloatArray) -> FloatArray:
-    """``outer @ matrix @ outer.T`` for each of the (q, q, n) matrices."""
-    size, _, count = matrices.shape
-    half = outer @ matrices.reshape(size, size * count)
-    return outer @ half.reshape(len(outer), size, count)
+def cholesky(matrices: FloatArray) -> FloatArray:
+    """Lower triangular factors of (q, q, ...) matrices; NaN for any that is not definite."""
+    work = matrices.copy()
+    for k in range(len(work)):
+        work[k:, k] /= np.sqrt(work[k, k])
+        work[k, k + 1 :] = 0.0
+        work[k + 1 :, k + 1 :] -= work[k + 1 :, None, k] * work[None, k + 1 :, k]
+    return work
 
 
 def product(left: FloatArray, right: FloatArray) -> FloatArray:
-    """``left @ right`` for stacks shaped (..., a, b, n) and (..., b, c, n)."""
+    """``left @ right`` for stacks shaped (..., a, b, n) and (..., b, c, n); either n may be 1."""
+    if left.shape[-1] == 1:
+        flat = left[..., 0] @ right.reshape(*right.shape[:-2], -1)
+        return flat.reshape(*flat.shape[:-1], *right.shape[-2:])
     result: FloatArray = np.einsum("...abn,...bcn->...acn", left, right)
     return result
 
 
 def apply(matrices: FloatArray, vectors: FloatArray) -> FloatArray:
-    """``matrix @ vector`` for stacks shaped (a, b, n) and (..., b, n)."""
+    """``matrix @ vector`` for stacks shaped (a, b, n or 1) and (..., b, n)."""
+    if matrices.shape[-1] == 1:
+        return matrices[..., 0] @ vectors
     result: FloatArray = np.einsum("abn,...bn->...an", matrices, vectors)
     return result
+
+
+def sandwich(outer: FloatArray, matrices: FloatArray) -> FloatArray:
+    """``outer @ matrix @ outer.T`` for stacks shaped (a, b, n or 1) and (..., b, b, n)."""
+    return apply(outer, product(outer, matrices))
 
 
 def log_sum_exp(values: FloatArray, axis: int) -> tuple[FloatArray, FloatArray]:

@@ -3,59 +3,21 @@
 from __future__ import annotations
 
 import copy
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from abc import abstractmethod
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from mixedcog._typing import BoolArray, FloatArray, IntArray
-from mixedcog.numerics.jet import Curvature, Jet
+from mixedcog._typing import BoolArray, FloatArray
+from mixedcog.density import Density, Derivatives, Family, Predictor
 from mixedcog.observation.grid import Grid
 from mixedcog.observation.outcome import Outcome, end_tolerance
-from mixedcog.observation.scores import Scores
+from mixedcog.response import Response
+
+__all__ = ["Density", "Derivatives", "Observation", "Predictor", "Start"]
 
 # A continuous score has no step, so takes that of a percentage.
 _STEPS_IF_CONTINUOUS = 100
-
-
-class Predictor(NamedTuple):
-    """A quantity by row, besides the latent level, that the density depends on.
-
-    Attributes
-    ----------
-    value : ndarray, shape (rows,), or (1,) if it is the same in every row
-    where : slice
-        The block's coefficients that it depends on.
-    jacobian : ndarray, shape (coefficients, rows), optional
-    picks : ndarray, shape (rows,), optional
-        In place of ``jacobian``, when each row takes one coefficient: its position.
-    curvature : callable, optional
-        For a nonlinear predictor: row weights to the weighted sum of its Hessians.
-    """
-
-    value: FloatArray
-    where: slice
-    jacobian: FloatArray | None = None
-    picks: IntArray | None = None
-    curvature: Curvature | None = None
-
-
-class Derivatives(NamedTuple):
-    """Derivatives of log f in the latent level (position 0) and each predictor after it.
-
-    ``second`` holds the pairs ``(r, s)`` with ``r <= s`` that are not zero.
-    """
-
-    first: Sequence[FloatArray]
-    second: dict[tuple[int, int], FloatArray]
-
-
-class Density(NamedTuple):
-    """log f, and its derivatives on demand: ``derivatives(False)`` may give only position 0."""
-
-    log: FloatArray
-    derivatives: Callable[[bool], Derivatives]
 
 
 class Start(NamedTuple):
@@ -71,16 +33,16 @@ class Start(NamedTuple):
         Latent units in one unit of the working response.
     """
 
-    own: FloatArray
+    params: FloatArray
     log_scales: dict[str, float]
     stretch: float = 1.0
 
 
-class Observation(ABC):
-    """The distribution of a score, given its latent level ``eta``. Knows no random effects.
+class Observation(Family):
+    """The distribution of a score, given its latent level ``eta``: a link or a family.
 
-    Arrays of ``eta`` have rows on the last axis. ``own`` is the block's working
-    parameters: the coefficients of each of ``scale_names``, then the link's own.
+    Beside the density, it checks scores, starts a fit and makes predictions. ``params`` is its
+    working parameters: the coefficients of each of ``scale_names``, then the link's own.
     A subclass with a ``name`` can be asked for by it, and saved.
     """
 
@@ -89,18 +51,22 @@ class Observation(ABC):
 
     #: The likelihood is a probability and not a density.
     discrete: ClassVar[bool] = False
-    #: A link: its parameters set the origin and the unit of the latent level.
-    is_link: ClassVar[bool] = False
-    #: The posterior of the random effects has one mode and light tails.
-    unimodal: ClassVar[bool] = True
+    #: What it is called, and what ``eta`` is.
+    noun: ClassVar[str] = "family"
+    eta_name: ClassVar[str] = "Linear predictor"
     #: The likelihood depends on ``score_range``, and scores stay within it.
     needs_range: ClassVar[bool] = False
     #: Parameters with a formula, and a log link unless they are ``unlogged``.
-    scale_names: ClassVar[tuple[str, ...]] = ()
+    scale_names: tuple[str, ...] = ()
     unlogged: ClassVar[tuple[str, ...]] = ()
     #: What it means when a scale parameter runs to zero or to infinity.
     limits: ClassVar[dict[str, str]] = {"sigma": "the random effects leave no error to explain"}
 
+    #: What a saved file holds. A class adds its own, or else has all its attributes saved.
+    saved: ClassVar[tuple[str, ...]] = ("score_range", "levels", "step", "unit", "scale_names")
+
+    #: Whether it has been set up for some scores.
+    is_bound: bool = False
     #: The declared range of the scores.
     score_range: tuple[float, float] | None = None
     #: The scores that get a probability; None unless they are few or lie on a grid.
@@ -111,8 +77,12 @@ class Observation(ABC):
     unit: float = 1.0
 
     def __init_subclass__(cls) -> None:
-        if "name" in vars(cls):
-            Observation.registry[cls.name] = cls
+        if "name" not in vars(cls):
+            return
+        known = Observation.registry.get(cls.name, cls)
+        if known is not cls and known.__module__.startswith(f"{__package__}."):
+            raise ValueError(f"{cls.name!r} names a built-in {known.noun}. Choose another name.")
+        Observation.registry[cls.name] = cls
 
     @classmethod
     def with_link(cls, link: str | None) -> Self:
@@ -130,7 +100,7 @@ class Observation(ABC):
     @property
     def label(self) -> str:
         """How a summary names it."""
-        return f"{self.name} {'link' if self.is_link else 'family'}"
+        return f"{self.name} {self.noun}"
 
     @property
     def coefficient_scale(self) -> str:
@@ -160,13 +130,14 @@ class Observation(ABC):
             outcome.require_range(self.label)
         bound.check(outcome)
         # Resampled or simulated scores come to a block that is bound already.
-        if outcome.score_range is None and outcome.trials is None and "levels" not in vars(self):
+        if outcome.score_range is None and outcome.trials is None and not self.is_bound:
             outcome.check_missing_codes()
         grid, (low, high) = self.grid_of(outcome), outcome.span
         bound.levels = None if grid is None else grid.points(low, high, outcome.values)
-        if "levels" not in vars(self) and (grid or outcome.score_range):
+        if not self.is_bound and (grid or outcome.score_range):
             bound.step = (high - low) / _STEPS_IF_CONTINUOUS if grid is None else grid.step
         bound.learn(outcome)
+        bound.is_bound = True
         return bound
 
     def grid_of(self, outcome: Outcome) -> Grid | None:
@@ -192,86 +163,78 @@ class Observation(ABC):
         """Whether one visit a subject can tell a random intercept from the error."""
         return False
 
-    def learn(self, outcome: Outcome) -> None:  # noqa: B027
+    def learn(self, outcome: Outcome) -> None:
         """Store, as builtins and arrays, what the model takes from the scores."""
 
     def to_state(self) -> dict[str, Any]:
-        """Builtins and arrays from which ``from_state`` rebuilds the block."""
-        return {"name": self.name, "attributes": dict(vars(self))}
+        """Builtins and arrays from which ``from_state`` rebuilds it."""
+        own = vars(type(self)).get("saved")
+        names = vars(self) if own is None else (*Observation.saved, *own)
+        return {"name": self.name, "fields": {name: getattr(self, name) for name in names}}
 
     @staticmethod
     def from_state(state: dict[str, Any]) -> Observation:
-        """The block that ``to_state`` described."""
+        """The link or family that ``to_state`` described."""
         kind = Observation.registry[state["name"]]
         observation = kind.__new__(kind)
-        vars(observation).update(state["attributes"])
+        vars(observation).update(state["fields"], is_bound=True)
         return observation
 
     # Fitting.
 
-    def working_response(self, scores: Scores) -> FloatArray:
+    def working_response(self, response: Response) -> FloatArray:
         """A rough latent level for each row, from which a fit starts."""
-        return scores.y
+        return response.y
 
     @abstractmethod
-    def start(self, scores: Scores, error_sd: float) -> Start:
+    def start(self, response: Response, error_sd: float) -> Start:
         """Starting values, given the working response's SD within subjects."""
 
-    def coefficients(self, own: FloatArray) -> Jet | None:
-        """The coefficients that ``predictors`` takes, unless they are ``own`` itself."""
-        return None
-
-    def predictors(self, coefficients: FloatArray, scores: Scores) -> list[Predictor]:
+    def predictors(self, coefficients: FloatArray, response: Response) -> list[Predictor]:
         """The predictors of each row; by default, the log of each scale parameter."""
         predictors, first = [], 0
         for name in self.scale_names:
-            design = scores.designs[name]
+            design = response.designs[name]
             where = slice(first, first + len(design))
-            rows = design[:, :1] if scores.is_constant(name) else design
+            rows = design[:, :1] if name in response.constant_designs else design
             predictors.append(Predictor(coefficients[where] @ rows, where, design))
             first = where.stop
         return predictors
 
-    def predictors_at(self, own: FloatArray, scores: Scores) -> list[Predictor]:
-        """``predictors``, from the working parameters."""
-        coefficients = self.coefficients(own)
-        return self.predictors(own if coefficients is None else coefficients.value, scores)
-
-    @abstractmethod
-    def density(self, eta: FloatArray, predictors: list[Predictor], scores: Scores) -> Density:
-        """log f of each row's score, with every constant."""
-
-    def error_scale(self, own: FloatArray, scores: Scores) -> float:
-        """Roughly how far the error moves a score, on the latent scale and in ``unit``s."""
+    def error_scale(self, params: FloatArray, response: Response) -> float:
         return 1.0
-
-    def log_peak(self, own: FloatArray, scores: Scores) -> FloatArray | None:
-        """Log of the highest density that each row's score can have; None if discrete."""
-        return None
 
     # Answers. Where there is a ``spread``, the latent level is normal with that SD about ``eta``.
 
     @abstractmethod
     def mean(
-        self, own: FloatArray, scores: Scores, eta: FloatArray, spread: FloatArray | float = 0.0
+        self,
+        params: FloatArray,
+        response: Response,
+        eta: FloatArray,
+        spread: FloatArray | float = 0.0,
     ) -> FloatArray:
         """The expected score."""
 
     @abstractmethod
     def probabilities(
-        self, own: FloatArray, scores: Scores, eta: FloatArray, spread: FloatArray | float = 0.0
+        self,
+        params: FloatArray,
+        response: Response,
+        eta: FloatArray,
+        spread: FloatArray | float = 0.0,
     ) -> FloatArray:
         """The probability of each of ``levels``, on a new first axis."""
 
     @abstractmethod
     def cdf(
-        self, own: FloatArray, scores: Scores, eta: FloatArray
+        self, params: FloatArray, response: Response, eta: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
         """The probabilities that ``draw`` gives less than each row's score, and at most it."""
 
     @abstractmethod
     def draw(
-        self, own: FloatArray, scores: Scores, eta: FloatArray, rng: np.random.Generator
+        self, params: FloatArray, response: Response, eta: FloatArray, rng: np.random.Generator
     ) -> FloatArray:
         """Random scores."""
 

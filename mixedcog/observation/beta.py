@@ -9,7 +9,7 @@ from mixedcog.numerics.rules import panel_nodes
 from mixedcog.observation.base import Start
 from mixedcog.observation.link import AT_ZERO, ContinuousLink
 from mixedcog.observation.outcome import Outcome
-from mixedcog.observation.scores import Scores
+from mixedcog.response import Response
 
 
 class Beta(ContinuousLink):
@@ -24,6 +24,7 @@ class Beta(ContinuousLink):
     # square roots of the shapes.
 
     name = "beta"
+    saved = ("span", "anchor", "first_shapes")
     needs_range = True
 
     def _fraction(self, y: FloatArray) -> FloatArray:
@@ -70,11 +71,11 @@ class Beta(ContinuousLink):
         log_ratios = (total + steps).log() - (first + (steps + 1)).log() + np.log(x)
         return log_slope, (log_ratios.cumsum().exp().sum() + 1.0) / first
 
-    def reported(self, own: Jet, shift: Jet, scale: Jet) -> Jet:
-        shapes = own[2:] ** 2.0 + 1e-12
+    def reported(self, params: Jet, shift: Jet, scale: Jet) -> Jet:
+        shapes = params[2:] ** 2.0 + 1e-12
         log_slope, ratio = self._cdf_terms(shapes)
-        residual_sd = log_slope.exp() / own[1].softplus()
-        location = ratio * log_slope.exp() - (own[0] + shift) * residual_sd
+        residual_sd = log_slope.exp() / params[1].softplus()
+        location = ratio * log_slope.exp() - (params[0] + shift) * residual_sd
         return Jet.concatenate([location, residual_sd * scale, shapes])
 
     def working(self, reported: FloatArray, shift: float, scale: float) -> FloatArray:
@@ -88,24 +89,24 @@ class Beta(ContinuousLink):
             [level, inverse_softplus(np.exp(log_slope) / residual_sd), *np.sqrt(shapes)]
         )
 
-    def at_boundary(self, own: FloatArray) -> BoolArray:
-        shapes = own[2:] ** 2 < AT_ZERO
+    def at_boundary(self, params: FloatArray) -> BoolArray:
+        shapes = params[2:] ** 2 < AT_ZERO
         return np.array([shapes.any(), shapes.any(), *shapes])
 
-    def _start(self, scores: Scores, sd: float) -> tuple[FloatArray, FloatArray]:
+    def _start(self, response: Response, sd: float) -> tuple[FloatArray, FloatArray]:
         """Working parameters under which H has mean 0 and the given SD, and that H."""
-        own = np.array([0.0, inverse_softplus(1.0), *np.sqrt(self.first_shapes)])
-        values, codes = scores.distinct
-        latent = self.to_latent(own, values)[codes]
+        params = np.array([0.0, inverse_softplus(1.0), *np.sqrt(self.first_shapes)])
+        values, codes = response.distinct
+        latent = self.to_latent(params, values)[codes]
         mean, slope = latent.mean(), sd / (latent.std() or 1.0)
-        own[:2] = -mean * slope, inverse_softplus(slope)
-        return own, (latent - mean) * slope
+        params[:2] = -mean * slope, inverse_softplus(slope)
+        return params, (latent - mean) * slope
 
-    def working_response(self, scores: Scores) -> FloatArray:
-        return self._start(scores, 1.0)[1]
+    def working_response(self, response: Response) -> FloatArray:
+        return self._start(response, 1.0)[1]
 
-    def start(self, scores: Scores, error_sd: float) -> Start:
-        return Start(self._start(scores, 1 / error_sd)[0], {}, 1 / error_sd)
+    def start(self, response: Response, error_sd: float) -> Start:
+        return Start(self._start(response, 1 / error_sd)[0], {}, 1 / error_sd)
 
     def _features(self, t: FloatArray) -> FloatArray:
         """What the log slope in ``t = logit(x)`` is linear in, on a new last axis."""
@@ -113,19 +114,19 @@ class Beta(ContinuousLink):
         columns = (np.ones_like(t), log_x - np.log(self.anchor), log_x - t - np.log1p(-self.anchor))
         return np.stack(columns, axis=-1)
 
-    def transform(self, own: Jet, y: FloatArray) -> tuple[Jet, Jet]:
+    def transform(self, params: Jet, y: FloatArray) -> tuple[Jet, Jet]:
         x = self._fraction(y)
         t, anchor = logit(x), logit(self.anchor)
-        linear = Jet.concatenate([own[1].softplus().log(), own[2:] ** 2.0])
+        linear = Jet.concatenate([params[1].softplus().log(), params[2:] ** 2.0])
         # Panels are narrow against the width of the Beta density.
         width = 0.25 / np.sqrt(min(1 + linear.value[1:].sum() / 4, 1e4))
         edges = np.unique(np.r_[t, anchor, np.arange(min(t[0], anchor), max(t[-1], anchor), width)])
         nodes, weights = panel_nodes(edges)
         rises = (self._features(nodes.ravel()) @ linear).exp() * weights.ravel()
-        climbed = Jet.concatenate([own.constant(0.0), rises]).cumsum()
+        climbed = Jet.concatenate([params.constant(0.0), rises]).cumsum()
         at_scores, at_anchor = (nodes.shape[1] * edges.searchsorted(p) for p in (t, [anchor]))
         log_stretch = -np.log(x * (1 - x) * (self.span[1] - self.span[0] + self.step))
         return (
-            climbed[at_scores] + (own[0] - climbed[at_anchor]),
+            climbed[at_scores] + (params[0] - climbed[at_anchor]),
             self._features(t) @ linear + log_stretch,
         )

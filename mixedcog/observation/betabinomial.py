@@ -1,6 +1,5 @@
 """The beta-binomial family."""
 
-from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -10,7 +9,7 @@ from mixedcog.numerics.gamma import log_rising_ratio
 from mixedcog.observation.base import Density, Derivatives, Predictor, Start
 from mixedcog.observation.binomial import Binomial
 from mixedcog.observation.outcome import Outcome
-from mixedcog.observation.scores import Scores
+from mixedcog.response import Response
 
 
 class BetaBinomial(Binomial):
@@ -21,6 +20,7 @@ class BetaBinomial(Binomial):
     """
 
     name = "betabinomial"
+    saved = ("link",)
     scale_names = ("sigma",)
     limits: ClassVar[dict[str, str]] = {
         "sigma": "there is no dispersion beyond the binomial's, and that family fits as well"
@@ -28,19 +28,20 @@ class BetaBinomial(Binomial):
 
     def learn(self, outcome: Outcome) -> None:
         super().learn(outcome)
-        if self.trials(Scores(outcome.y, outcome.trials)).max() < 2:
+        if self.trials(Response(outcome.y, outcome.trials)).max() < 2:
             raise ValueError(
                 f"{outcome.name!r} counts a single item, which cannot show extra dispersion. "
                 'Use family="binomial".'
             )
 
-    def start(self, scores: Scores, error_sd: float) -> Start:
-        items = float(np.mean(self.trials(scores)))
-        return super().start(scores, error_sd)._replace(log_scales={"sigma": np.log(0.3 / items)})
+    def start(self, response: Response, error_sd: float) -> Start:
+        items = float(np.mean(self.trials(response)))
+        return super().start(response, error_sd)._replace(log_scales={"sigma": np.log(0.3 / items)})
 
-    def density(self, eta: FloatArray, predictors: list[Predictor], scores: Scores) -> Density:
-        right, wrong, log_choose = self.counts(scores)
-        log_sigma, total = predictors[0].value, self.trials(scores)
+    def density(self, eta: FloatArray, predictors: list[Predictor], response: Response) -> Density:
+        counts = self.prepare(response)
+        right, wrong, log_choose = counts.right, counts.wrong, counts.log_choose
+        log_sigma, total = predictors[0].value, self.trials(response)
         chances = self.chances(eta)
         by_right, right_derivatives = log_rising_ratio(chances.right - log_sigma, right)
         by_wrong, wrong_derivatives = log_rising_ratio(chances.wrong - log_sigma, wrong)
@@ -64,16 +65,16 @@ class BetaBinomial(Binomial):
         log = right * chances.right + wrong * chances.wrong + (log_choose - by_total)
         return Density(log + by_right + by_wrong, derivatives)
 
-    def _effective_items(self, own: FloatArray, scores: Scores) -> float:
-        log_sigma = self.predictors(own, scores)[0].value.min(initial=np.inf)
+    def _effective_items(self, params: FloatArray, response: Response) -> float:
+        log_sigma = self.predictors(params, response)[0].value.min(initial=np.inf)
         return 1 + float(np.exp(min(-log_sigma, 30.0)))
 
     def _along_runs(
-        self, own: FloatArray, like: Scores, runs: FloatArray, eta: FloatArray
+        self, params: FloatArray, like: Response, runs: FloatArray, eta: FloatArray
     ) -> FloatArray:
         # Each probability is a simple multiple of the one before, which spares gamma functions.
-        total, predictors = self.trials(like), self.predictors(own, like)
-        first = replace(like, y=self._lowest + np.minimum(runs[:, :1], total))
+        total, predictors = self.trials(like), self.predictors(params, like)
+        first = like.with_scores(self._lowest + np.minimum(runs[:, :1], total))
         logs = self.chances(eta)[:2]
         alpha, beta = (np.exp(np.clip(log - predictors[0].value, -300.0, 300.0)) for log in logs)
         right = np.minimum(runs[:, :-1], np.maximum(total - 1, 0))
@@ -86,9 +87,9 @@ class BetaBinomial(Binomial):
         return np.where(is_certain, runs == total * (logs[0] > logs[1]), chances)
 
     def draw_chance(
-        self, own: FloatArray, scores: Scores, eta: FloatArray, rng: np.random.Generator
+        self, params: FloatArray, response: Response, eta: FloatArray, rng: np.random.Generator
     ) -> FloatArray:
         chances = self.chances(eta)
-        log_sigma = np.maximum(self.predictors(own, scores)[0].value, -30.0)
+        log_sigma = np.maximum(self.predictors(params, response)[0].value, -30.0)
         alpha, beta = (np.exp(np.maximum(log - log_sigma, -100.0)) for log in chances[:2])
         return rng.beta(alpha, beta)

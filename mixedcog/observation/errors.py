@@ -7,9 +7,9 @@ import numpy as np
 from scipy.special import expit, log_expit, log_ndtr, logit, ndtr, ndtri, stdtr, stdtrit
 
 from mixedcog._typing import FloatArray
+from mixedcog.density import Density, Derivatives
 from mixedcog.numerics.gamma import log_rising_ratio
 from mixedcog.numerics.rules import normal_grid
-from mixedcog.observation.base import Density, Derivatives
 
 LOG_ROOT_TWO_PI = float(0.5 * np.log(2 * np.pi))
 #: Stands for an infinite cut, whose zero density times the cut would be NaN.
@@ -93,6 +93,28 @@ class Error(ABC):
             return Derivatives([by_eta, by_lower, by_upper], second)
 
         return Density(log, derivatives)
+
+    def scaled_interval(self, lower: FloatArray, upper: FloatArray, sigma: FloatArray) -> Density:
+        """``interval`` for an error of scale sigma, with derivatives in log sigma too."""
+        ends = {1: lower / sigma, 2: upper / sigma}
+        standard = self.interval(*ends.values())
+
+        def derivatives(every: bool) -> Derivatives:
+            first, own = standard.derivatives(every)
+            second = {pair: values / sigma**2 for pair, values in own.items()}
+            if not every:
+                return Derivatives([first[0] / sigma], second)
+            # Raising log sigma draws both ends towards 0, each in proportion to itself.
+            crossed = [
+                -first[r] - ends[1] * own[min(r, 1), max(r, 1)] - ends[2] * own[r, 2]
+                for r in range(3)
+            ]
+            second |= {(r, 3): values / sigma for r, values in enumerate(crossed)}
+            second[3, 3] = -ends[1] * crossed[1] - ends[2] * crossed[2]
+            by_sigma = -ends[1] * first[1] - ends[2] * first[2]
+            return Derivatives([*(values / sigma for values in first), by_sigma], second)
+
+        return Density(standard.log, derivatives)
 
 
 class NormalError(Error):

@@ -1,17 +1,20 @@
 """What links share: parameters that set the origin and the unit of the latent level."""
 
+import copy
 from abc import abstractmethod
+from typing import Self
 
 import numpy as np
 
 from mixedcog._typing import BoolArray, FloatArray
+from mixedcog.density import Density, Derivatives, GaussianParts, Predictor, fixed
 from mixedcog.numerics.jet import Jet
 from mixedcog.numerics.rules import panel_nodes
-from mixedcog.observation.base import Density, Derivatives, Observation, Predictor
-from mixedcog.observation.continuous import GaussianError, GaussianParts, fixed
+from mixedcog.observation.base import Observation
+from mixedcog.observation.continuous import Continuous, scale_derivatives
 from mixedcog.observation.errors import NORMAL, normal_average
 from mixedcog.observation.outcome import Outcome
-from mixedcog.observation.scores import Scores
+from mixedcog.response import Response
 
 #: A squared working parameter under this is at its boundary of 0.
 AT_ZERO = 1e-7
@@ -24,9 +27,36 @@ class Link(Observation):
     parameter moves the whole link along the latent scale. Positive slopes and gaps are
     linear in their working parameters once they are large, so that stretching the latent
     scale is a straight line, which Newton steps follow quickly.
+
+    Methods that take a ``response``, or map scores, accept the coefficients of any ``sigma``
+    before those parameters.
     """
 
-    is_link = True
+    noun = "link"
+    eta_name = "Latent level"
+
+    def with_sigma(self) -> Self:
+        """The link with an error whose log SD has a design, as a family's has."""
+        twin = copy.copy(self)
+        twin.scale_names = ("sigma",)
+        return twin
+
+    @property
+    def size(self) -> int:
+        """The number of its own parameters."""
+        return len(self.parameters)
+
+    def coefficients(self, params: FloatArray) -> Jet | None:
+        """What ``predictors`` takes, unless that is the working parameters themselves."""
+        return None
+
+    def shifted(self, params: FloatArray, distance: float) -> FloatArray:
+        """The working parameters of the link, moved up the latent scale."""
+        return np.concatenate([params[:1] + distance, params[1:]])
+
+    def error_scale(self, params: FloatArray, response: Response) -> float:
+        scales = Observation.predictors(self, params, response)
+        return float(np.exp(scales[0].value.mean())) if scales else 1.0
 
     @property
     def coefficient_scale(self) -> str:
@@ -38,101 +68,115 @@ class Link(Observation):
         """The name of each reported parameter, and its kind: "location" or "positive"."""
 
     @abstractmethod
-    def reported(self, own: Jet, shift: Jet, scale: Jet) -> Jet:
+    def reported(self, params: Jet, shift: Jet, scale: Jet) -> Jet:
         """The reported parameters, from the working ones."""
 
     @abstractmethod
     def working(self, reported: FloatArray, shift: float, scale: float) -> FloatArray:
         """The inverse of ``reported``; not finite if the parameters are impossible."""
 
-    def at_boundary(self, own: FloatArray) -> BoolArray:
+    def at_boundary(self, params: FloatArray) -> BoolArray:
         """Which reported parameters are at a limit of their range."""
-        return np.zeros(len(own), dtype=bool)
+        return np.zeros(len(params), dtype=bool)
 
     @abstractmethod
-    def curve(self, own: FloatArray) -> tuple[FloatArray, FloatArray]:
+    def curve(self, params: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Scores, and their working latent levels, that draw the link."""
 
 
-class ContinuousLink(Link, GaussianError):
-    """``H(y) = eta + e``, for a smooth increasing H and a standard normal error."""
+class ContinuousLink(Link, Continuous):
+    """``H(y) = eta + sigma e``, for a smooth increasing H and a standard normal error."""
 
+    has_gaussian_error = True
     #: The declared range, or else the observed one.
     span: tuple[float, float]
 
     @abstractmethod
-    def transform(self, own: Jet, y: FloatArray) -> tuple[Jet, Jet]:
+    def transform(self, params: Jet, y: FloatArray) -> tuple[Jet, Jet]:
         """H and log H' at sorted, distinct scores."""
 
     def learn(self, outcome: Outcome) -> None:
         self.span = outcome.span
 
-    def predictors(self, coefficients: FloatArray, scores: Scores) -> list[Predictor]:
-        values, codes = scores.distinct
+    def predictors(self, coefficients: FloatArray, response: Response) -> list[Predictor]:
+        values, codes = response.distinct
+        where = slice(len(coefficients) - self.size, len(coefficients))
 
         def by_row(table: Jet) -> Predictor:
             return Predictor(
                 table.value[codes],
-                slice(0, len(coefficients)),
+                where,
                 table.jacobian.T.take(codes, axis=1),
                 curvature=lambda weights: table.curvature(
                     np.bincount(codes, weights, len(values)).astype(float)
                 ),
             )
 
-        return [by_row(table) for table in self.transform(Jet.variables(coefficients), values)]
+        tables = self.transform(Jet.variables(coefficients[where]), values)
+        return [*map(by_row, tables), *super().predictors(coefficients, response)]
 
-    def parts(self, predictors: list[Predictor], scores: Scores) -> GaussianParts:
-        return GaussianParts(predictors[0], fixed(np.zeros(1)), predictors[1])
+    def parts(self, predictors: list[Predictor], response: Response) -> GaussianParts:
+        transformed, log_slope, *log_sigma = predictors
+        return GaussianParts(transformed, (log_sigma or [fixed(np.zeros(1))])[0], log_slope)
 
-    def density(self, eta: FloatArray, predictors: list[Predictor], scores: Scores) -> Density:
-        error = predictors[0].value - eta
+    def density(self, eta: FloatArray, predictors: list[Predictor], response: Response) -> Density:
+        transformed, log_sigma, log_slope = (x.value for x in self.parts(predictors, response))
+        precision = np.exp(-log_sigma)
+        z = (transformed - eta) * precision
 
         def derivatives(every: bool) -> Derivatives:
-            one, minus_one = (np.broadcast_to(sign, error.shape) for sign in (1.0, -1.0))
-            second = {(0, 0): minus_one, (0, 1): one, (1, 1): minus_one}
-            return Derivatives([error, -error, one], second)
+            # H moves the residual as eta does, but the other way.
+            first, own = scale_derivatives(z, precision, -z, -1.0, every and bool(self.scale_names))
+            second = {(0, 0): own[0, 0], (0, 1): np.broadcast_to(precision**2, z.shape)}
+            second[1, 1] = own[0, 0]
+            if len(first) > 1:
+                second |= {(0, 3): own[0, 1], (1, 3): -own[0, 1], (3, 3): own[1, 1]}
+            return Derivatives(
+                [first[0], -first[0], np.broadcast_to(1.0, z.shape), *first[1:]], second
+            )
 
-        return Density(NORMAL.log_pdf(error) + predictors[1].value, derivatives)
+        return Density(NORMAL.log_pdf(z) + (log_slope - log_sigma), derivatives)
 
-    def sigma(self, own: FloatArray, scores: Scores) -> FloatArray:
-        return np.ones(1)
+    def log_peak(self, params: FloatArray, response: Response) -> FloatArray:
+        values, codes = response.distinct
+        log_slope = self.transform(Jet.variables(params[-self.size :]), values)[1].value
+        peak = NORMAL.log_pdf(np.zeros(1)) - np.log(self.sigma(params, response))
+        return np.asarray(peak + log_slope[codes])
 
-    def log_peak(self, own: FloatArray, scores: Scores) -> FloatArray:
-        values, codes = scores.distinct
-        log_slope = self.transform(Jet.variables(own), values)[1].value
-        return (NORMAL.log_pdf(np.zeros(1)) + log_slope)[codes]
-
-    def to_latent(self, own: FloatArray, y: FloatArray) -> FloatArray:
+    def to_latent(self, params: FloatArray, y: FloatArray) -> FloatArray:
         values, codes = np.unique(y, return_inverse=True)
         with np.errstate(all="ignore"):
-            return self.transform(Jet.variables(own), values)[0].value[codes]
+            return self.transform(Jet.variables(params[-self.size :]), values)[0].value[codes]
 
-    def curve(self, own: FloatArray) -> tuple[FloatArray, FloatArray]:
-        return self._table(own, 201)
+    def curve(self, params: FloatArray) -> tuple[FloatArray, FloatArray]:
+        return self._table(params, 201)
 
-    def _table(self, own: FloatArray, size: int) -> tuple[FloatArray, FloatArray]:
+    def _table(self, params: FloatArray, size: int) -> tuple[FloatArray, FloatArray]:
         # Links bend most at the ends of the range, so the scores crowd there.
         low, high = self.span
         y = np.clip(low + (high - low) * np.sin(np.linspace(0, np.pi / 2, size)) ** 2, low, high)
-        return y, self.to_latent(own, y)
+        return y, self.to_latent(params, y)
 
-    def to_score(self, own: FloatArray, latent: FloatArray) -> FloatArray:
-        y, table = self._table(own, 4001)
+    def to_score(self, params: FloatArray, latent: FloatArray) -> FloatArray:
+        y, table = self._table(params, 4001)
         return np.interp(latent, table, y)
 
     def mean(
-        self, own: FloatArray, scores: Scores, eta: FloatArray, spread: FloatArray | float = 0.0
+        self,
+        params: FloatArray,
+        response: Response,
+        eta: FloatArray,
+        spread: FloatArray | float = 0.0,
     ) -> FloatArray:
-        sd = np.sqrt(1 + np.square(spread))
-        y, table = self._table(own, 201)
+        sd = np.hypot(self.sigma(params, response), spread)
+        y, table = self._table(params, 201)
         if not (self.bounded and np.isfinite(table).all()):
-            return normal_average(lambda latent: self.to_score(own, latent), eta, sd)
+            return normal_average(lambda latent: self.to_score(params, latent), eta, sd)
         # The mean is the integral of P(Y > y), on panels over which H rises by about 1.5.
         progress = (table - table[0]) / 1.5 + np.linspace(0, 6, len(y))
         steps = np.linspace(0, progress[-1], min(int(progress[-1]) + 2, 500))
         nodes, weights = (part.ravel() for part in panel_nodes(np.interp(steps, progress, y)))
         total = np.full(np.broadcast_shapes(eta.shape, np.shape(sd)), self.span[0])
-        for latent, weight in zip(self.to_latent(own, nodes), weights, strict=True):
+        for latent, weight in zip(self.to_latent(params, nodes), weights, strict=True):
             total += weight * NORMAL.cdf((eta - latent) / sd)
         return np.asarray(np.minimum(total, self.span[1]))

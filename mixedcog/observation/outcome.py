@@ -11,7 +11,7 @@ from mixedcog._typing import BoolArray, FloatArray, IntArray
 from mixedcog.formula.codes import MISSING_CODES, stray_code
 from mixedcog.formula.errors import count
 from mixedcog.observation.grid import Grid, find_grid
-from mixedcog.observation.scores import distinct_values
+from mixedcog.response import distinct_values
 
 # Beyond this size, or its inverse, squares and their sums leave floating point.
 MAX_SIZE = 1e100

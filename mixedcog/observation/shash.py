@@ -9,7 +9,7 @@ from mixedcog._typing import FloatArray
 from mixedcog.observation.base import Density, Derivatives, Predictor, Start
 from mixedcog.observation.continuous import Continuous, scale_derivatives
 from mixedcog.observation.errors import NORMAL, Error, normal_average
-from mixedcog.observation.scores import Scores
+from mixedcog.response import Response
 
 # Beyond this, the density is 0 and the square of a sinh would overflow in products.
 _FAR = 100.0
@@ -67,6 +67,7 @@ class Shash(Continuous):
     """
 
     name = "shash"
+    saved = ()
     scale_names = ("sigma", "nu", "tau")
     unlogged = ("nu",)
     unimodal = False
@@ -80,32 +81,38 @@ class Shash(Continuous):
     def coefficient_scale(self) -> str:
         return "points of the score's location, which is not its mean"
 
-    def error(self, own: FloatArray, scores: Scores) -> ShashError:
-        _, nu, log_tau = self.predictors(own, scores)
+    def error(self, params: FloatArray, response: Response) -> ShashError:
+        _, nu, log_tau = self.predictors(params, response)
         return ShashError(nu.value, log_tau.value)
 
-    def start(self, scores: Scores, error_sd: float) -> Start:
+    def start(self, response: Response, error_sd: float) -> Start:
         return Start(np.empty(0), {"sigma": np.log(error_sd), "nu": 0.0, "tau": 0.0})
 
-    def error_scale(self, own: FloatArray, scores: Scores) -> float:
+    def error_scale(self, params: FloatArray, response: Response) -> float:
         # sigma alone is no guide, because tau stretches the error too.
-        low, high = self.error(own, scores).quantile(np.array([[0.16], [0.84]]))
-        return super().error_scale(own, scores) * float(np.exp(np.log((high - low) / 2).mean()))
+        low, high = self.error(params, response).quantile(np.array([[0.16], [0.84]]))
+        return super().error_scale(params, response) * float(
+            np.exp(np.log((high - low) / 2).mean())
+        )
 
-    def log_peak(self, own: FloatArray, scores: Scores) -> FloatArray:
-        error = self.error(own, scores)
+    def log_peak(self, params: FloatArray, response: Response) -> FloatArray:
+        error = self.error(params, response)
         heights = error.log_pdf(error.quantile(np.linspace(0.02, 0.98, 9)[:, None]))
-        return np.asarray(heights.max(axis=0) - np.log(self.sigma(own, scores)))
+        return np.asarray(heights.max(axis=0) - np.log(self.sigma(params, response)))
 
     def mean(
-        self, own: FloatArray, scores: Scores, eta: FloatArray, spread: FloatArray | float = 0.0
+        self,
+        params: FloatArray,
+        response: Response,
+        eta: FloatArray,
+        spread: FloatArray | float = 0.0,
     ) -> FloatArray:
-        return eta + self.sigma(own, scores) * self.error(own, scores).mean()
+        return eta + self.sigma(params, response) * self.error(params, response).mean()
 
-    def density(self, eta: FloatArray, predictors: list[Predictor], scores: Scores) -> Density:
+    def density(self, eta: FloatArray, predictors: list[Predictor], response: Response) -> Density:
         log_sigma, nu, log_tau = (predictor.value for predictor in predictors)
         error, precision = ShashError(nu, log_tau), np.exp(-log_sigma)
-        z = (scores.y - eta) * precision
+        z = (response.y - eta) * precision
 
         def derivatives(every: bool) -> Derivatives:
             angle, inverse = error.angle(z), 1 / (1 + z * z)

@@ -12,18 +12,18 @@ from mixedcog.observation.base import Start
 from mixedcog.observation.errors import NORMAL
 from mixedcog.observation.link import AT_ZERO, ContinuousLink
 from mixedcog.observation.outcome import Outcome, end_tolerance
-from mixedcog.observation.scores import Scores
+from mixedcog.response import Response
 
 MAX_KNOTS = 50
 _DEGREE = 3
 
 
-def _rises(own: Jet) -> Jet:
+def _rises(params: Jet) -> Jet:
     """The rises, whose working parameters follow H at the mean score.
 
     They are squares near 0, so that a fit can reach that boundary.
     """
-    square = own[1:] ** 2.0
+    square = params[1:] ** 2.0
     return square / ((square + 1.0) ** 0.5 + 1.0) * 2.0
 
 
@@ -47,6 +47,7 @@ class Splines(ContinuousLink):
     """
 
     name = "splines"
+    saved = ("span", "anchor", "knots", "count", "placement", "first_rises")
     needs_range = True
 
     def __init__(
@@ -126,33 +127,33 @@ class Splines(ContinuousLink):
         rises = (f"link(rise{k})" for k in range(1, len(self.knots) + _DEGREE - 1))
         return {"link(lowest)": "location"} | dict.fromkeys(rises, "positive")
 
-    def reported(self, own: Jet, shift: Jet, scale: Jet) -> Jet:
-        rises = _rises(own)
-        return Jet.concatenate([own[0] + shift - self._at_anchor @ rises, rises]) / scale
+    def reported(self, params: Jet, shift: Jet, scale: Jet) -> Jet:
+        rises = _rises(params)
+        return Jet.concatenate([params[0] + shift - self._at_anchor @ rises, rises]) / scale
 
     def working(self, reported: FloatArray, shift: float, scale: float) -> FloatArray:
         rises = reported[1:] * scale
         level = reported[0] * scale - shift + self._at_anchor @ rises
         return np.concatenate([level, _working_rises(rises)])
 
-    def at_boundary(self, own: FloatArray) -> BoolArray:
-        return np.concatenate([[False], own[1:] ** 2 < AT_ZERO])
+    def at_boundary(self, params: FloatArray) -> BoolArray:
+        return np.concatenate([[False], params[1:] ** 2 < AT_ZERO])
 
-    def _start(self, scores: Scores, stretch: float) -> tuple[FloatArray, FloatArray]:
+    def _start(self, response: Response, stretch: float) -> tuple[FloatArray, FloatArray]:
         """Working parameters under which H has mean 0, and that H."""
-        own = np.concatenate([[0.0], _working_rises(self.first_rises * stretch)])
-        values, codes = scores.distinct
-        latent = self.to_latent(own, values)[codes]
-        own[0] = -latent.mean()
-        return own, latent + own[0]
+        params = np.concatenate([[0.0], _working_rises(self.first_rises * stretch)])
+        values, codes = response.distinct
+        latent = self.to_latent(params, values)[codes]
+        params[0] = -latent.mean()
+        return params, latent + params[0]
 
-    def working_response(self, scores: Scores) -> FloatArray:
-        return self._start(scores, 1.0)[1]
+    def working_response(self, response: Response) -> FloatArray:
+        return self._start(response, 1.0)[1]
 
-    def start(self, scores: Scores, error_sd: float) -> Start:
-        return Start(self._start(scores, 1 / error_sd)[0], {}, 1 / error_sd)
+    def start(self, response: Response, error_sd: float) -> Start:
+        return Start(self._start(response, 1 / error_sd)[0], {}, 1 / error_sd)
 
-    def transform(self, own: Jet, y: FloatArray) -> tuple[Jet, Jet]:
-        rises = _rises(own)
-        level = (self._basis(y) - self._at_anchor) @ rises + own[0]
+    def transform(self, params: Jet, y: FloatArray) -> tuple[Jet, Jet]:
+        rises = _rises(params)
+        level = (self._basis(y) - self._at_anchor) @ rises + params[0]
         return level, (np.maximum(self._basis(y, 1), 0.0) @ rises).log()

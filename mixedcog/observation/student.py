@@ -8,7 +8,7 @@ from mixedcog._typing import FloatArray
 from mixedcog.observation.base import Density, Derivatives, Predictor, Start
 from mixedcog.observation.continuous import Continuous, scale_derivatives
 from mixedcog.observation.errors import LOG_ROOT_TWO_PI, StudentError
-from mixedcog.observation.scores import Scores
+from mixedcog.response import Response
 
 
 class StudentT(Continuous):
@@ -18,23 +18,24 @@ class StudentT(Continuous):
     """
 
     name = "t"
+    saved = ()
     scale_names = ("sigma", "nu")
     unimodal = False
     limits: ClassVar[dict[str, str]] = Continuous.limits | {
         "nu": "the tails are no heavier than a normal's, and the normal family fits as well"
     }
 
-    def error(self, own: FloatArray, scores: Scores) -> StudentError:
-        return StudentError(self.predictors(own, scores)[1].value)
+    def error(self, params: FloatArray, response: Response) -> StudentError:
+        return StudentError(self.predictors(params, response)[1].value)
 
-    def start(self, scores: Scores, error_sd: float) -> Start:
+    def start(self, response: Response, error_sd: float) -> Start:
         return Start(np.empty(0), {"sigma": np.log(0.75 * error_sd), "nu": np.log(5.0)})
 
-    def density(self, eta: FloatArray, predictors: list[Predictor], scores: Scores) -> Density:
+    def density(self, eta: FloatArray, predictors: list[Predictor], response: Response) -> Density:
         log_sigma = predictors[0].value
         error = StudentError(predictors[1].value)
         nu, precision = error.nu, np.exp(-log_sigma)
-        z = (scores.y - eta) * precision
+        z = (response.y - eta) * precision
         square = z * z
         log_kernel = np.log1p(square / nu)
 

@@ -1,5 +1,7 @@
 """The threshold link."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from mixedcog._typing import FloatArray, IntArray
@@ -10,7 +12,7 @@ from mixedcog.observation.errors import LOGISTIC, NORMAL, OPEN_END, Error
 from mixedcog.observation.grid import Grid
 from mixedcog.observation.link import Link
 from mixedcog.observation.outcome import Outcome
-from mixedcog.observation.scores import Scores
+from mixedcog.response import Response
 
 MAX_LEVELS = 200
 _ERRORS: dict[str, Error] = {"probit": NORMAL, "logit": LOGISTIC}
@@ -32,6 +34,14 @@ def _runs(scores: FloatArray, step: float) -> str:
     )
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Ranked(Response):
+    """Scores with the ``first`` and the ``last`` of the fitted levels that are nearest to each."""
+
+    first: IntArray
+    last: IntArray
+
+
 class Threshold(Link):
     """A score that counts the cuts below the latent level plus an error.
 
@@ -44,6 +54,7 @@ class Threshold(Link):
     """
 
     name = "threshold"
+    saved = ("distribution", "frequencies", "level_names", "empty")
     discrete = True
     levels: FloatArray
 
@@ -76,9 +87,7 @@ class Threshold(Link):
         outcome.require_grid(self.label, self.grid_of(outcome))
 
     def grid_of(self, outcome: Outcome) -> Grid | None:
-        return (
-            Grid(float(self.levels[0]), self.step) if "frequencies" in vars(self) else outcome.grid
-        )
+        return Grid(float(self.levels[0]), self.step) if self.is_bound else outcome.grid
 
     def possible_scores(self) -> FloatArray:
         low, high = self.score_range or self.levels[[0, -1]]
@@ -120,97 +129,122 @@ class Threshold(Link):
         pairs = zip(self.level_names[:-1], self.level_names[1:], strict=True)
         return {f"cut({below}|{above})": "location" for below, above in pairs}
 
+    @property
+    def size(self) -> int:
+        return len(self.levels) - 1
+
     @staticmethod
-    def _cuts(own: Jet) -> Jet:
+    def _cuts(params: Jet) -> Jet:
         """The cuts, from the middle one and the gaps, which are kept positive."""
-        rises = Jet.concatenate([own.constant(0.0), own[1:].softplus()]).cumsum()
-        return rises + (own[0] - rises[len(own) // 2])
+        rises = Jet.concatenate([params.constant(0.0), params[1:].softplus()]).cumsum()
+        return rises + (params[0] - rises[len(params) // 2])
 
-    def coefficients(self, own: FloatArray) -> Jet:
-        return self._cuts(Jet.variables(own))
+    def coefficients(self, params: FloatArray) -> Jet:
+        return self._cuts(Jet.variables(params))
 
-    def reported(self, own: Jet, shift: Jet, scale: Jet) -> Jet:
-        return (self._cuts(own) + shift) / scale
+    def reported(self, params: Jet, shift: Jet, scale: Jet) -> Jet:
+        return (self._cuts(params) + shift) / scale
 
     def working(self, reported: FloatArray, shift: float, scale: float) -> FloatArray:
         cuts = reported * scale - shift
         return np.concatenate([[cuts[len(cuts) // 2]], inverse_softplus(np.diff(cuts))])
 
-    def _positions(self, scores: Scores) -> tuple[IntArray, IntArray]:
-        """The first and last of the levels nearest to each row's score."""
-
-        def compute() -> tuple[IntArray, IntArray]:
-            values, codes = scores.distinct
-            middles = (self.levels[:-1] + self.levels[1:]) / 2
-            slack = 0.05 * np.minimum(np.diff(self.levels), self.step)
-            first, last = (
-                (middles + slack).searchsorted(values),
-                (middles - slack).searchsorted(values),
-            )
-            return first[codes], last[codes]
-
-        return scores.remember("positions", compute)
+    def prepare(self, response: Response) -> Ranked:
+        if isinstance(response, Ranked):
+            return response
+        values, codes = response.distinct
+        middles = (self.levels[:-1] + self.levels[1:]) / 2
+        first, last = middles.searchsorted(values), middles.searchsorted(values, "right")
+        return Ranked(
+            response.y, response.trials, response.designs, first=first[codes], last=last[codes]
+        )
 
     def _normal_cuts(self) -> FloatArray:
         return NORMAL.quantile(self.frequencies.cumsum()[:-1] / self.frequencies.sum())
 
-    def working_response(self, scores: Scores) -> FloatArray:
+    def working_response(self, response: Response) -> FloatArray:
         heights = np.exp(NORMAL.log_pdf(self._normal_cuts()))
         shares = self.frequencies / self.frequencies.sum()
         means: FloatArray = -np.diff(heights, prepend=0.0, append=0.0) / shares
-        return means[self._positions(scores)[0]]
+        return means[self.prepare(response).first]
 
-    def start(self, scores: Scores, error_sd: float) -> Start:
+    def start(self, response: Response, error_sd: float) -> Start:
         stretch = _ERROR_SD[self.distribution] / max(error_sd, 0.15)
         return Start(self.working(self._normal_cuts(), 0.0, stretch), {}, stretch)
 
-    def predictors(self, coefficients: FloatArray, scores: Scores) -> list[Predictor]:
-        first, last = self._positions(scores)
-        edges = np.concatenate([[-OPEN_END], coefficients, [OPEN_END]])
-        size = len(coefficients)
-        # An open end has no density, so the cut that it is filed under gains nothing.
-        below, above = scores.remember(
-            "cuts", lambda: (np.maximum(first - 1, 0), np.minimum(last, size - 1))
+    def predictors(self, coefficients: FloatArray, response: Response) -> list[Predictor]:
+        ranked, where = (
+            self.prepare(response),
+            slice(len(coefficients) - self.size, len(coefficients)),
         )
+        edges = np.concatenate([[-OPEN_END], coefficients[where], [OPEN_END]])
+        # An open end has no density, so the cut that it is filed under gains nothing.
         return [
-            Predictor(edges[first], slice(0, size), picks=below),
-            Predictor(edges[1:][last], slice(0, size), picks=above),
+            Predictor(edges[ranked.first], where, picks=np.maximum(ranked.first - 1, 0)),
+            Predictor(edges[1:][ranked.last], where, picks=np.minimum(ranked.last, self.size - 1)),
+            *super().predictors(coefficients, response),
         ]
 
-    def density(self, eta: FloatArray, predictors: list[Predictor], scores: Scores) -> Density:
-        return self._error.interval(predictors[0].value - eta, predictors[1].value - eta)
+    def density(self, eta: FloatArray, predictors: list[Predictor], response: Response) -> Density:
+        lower, upper, *log_sigma = (predictor.value for predictor in predictors)
+        if log_sigma:
+            return self._error.scaled_interval(lower - eta, upper - eta, np.exp(log_sigma[0]))
+        return self._error.interval(lower - eta, upper - eta)
 
-    def curve(self, own: FloatArray) -> tuple[FloatArray, FloatArray]:
-        return (self.levels[:-1] + self.levels[1:]) / 2, self.coefficients(own).value
+    def cuts(self, params: FloatArray) -> FloatArray:
+        """The cuts, on the working latent scale."""
+        return self.coefficients(params[-self.size :]).value
+
+    def sigma(self, params: FloatArray, response: Response) -> FloatArray | float:
+        """The scale of the error."""
+        scales = super().predictors(params, response)
+        return np.exp(scales[0].value) if scales else 1.0
+
+    def curve(self, params: FloatArray) -> tuple[FloatArray, FloatArray]:
+        return (self.levels[:-1] + self.levels[1:]) / 2, self.cuts(params)
 
     def mean(
-        self, own: FloatArray, scores: Scores, eta: FloatArray, spread: FloatArray | float = 0.0
+        self,
+        params: FloatArray,
+        response: Response,
+        eta: FloatArray,
+        spread: FloatArray | float = 0.0,
     ) -> FloatArray:
-        cuts = self.coefficients(own).value
+        cuts, sigma = self.cuts(params), self.sigma(params, response)
+        if np.size(sigma) == 1:
+            sigma = float(np.squeeze(sigma))
+        eta, spread = eta / sigma, spread / sigma if np.any(spread) else 0.0
 
         def expected(eta: FloatArray) -> FloatArray:
             total = np.full(np.broadcast_shapes(eta.shape, np.shape(spread)), self.levels[0])
             for cut, step in zip(cuts, np.diff(self.levels), strict=True):
-                total += step * self._error.spread_cdf(eta - cut, spread)
+                total += step * self._error.spread_cdf(eta - cut / sigma, spread)
             return total
 
-        mean = expected(eta) if np.ndim(spread) else tabulated(expected, eta)
+        mean = expected(eta) if np.ndim(spread) or np.ndim(sigma) else tabulated(expected, eta)
         return np.asarray(np.clip(mean, self.levels[0], self.levels[-1]))
 
     def probabilities(
-        self, own: FloatArray, scores: Scores, eta: FloatArray, spread: FloatArray | float = 0.0
+        self,
+        params: FloatArray,
+        response: Response,
+        eta: FloatArray,
+        spread: FloatArray | float = 0.0,
     ) -> FloatArray:
-        cuts = self.coefficients(own).value.reshape(-1, *[1] * eta.ndim)
-        return np.diff(self._error.spread_cdf(cuts - eta, spread), axis=0, prepend=0.0, append=1.0)
+        cuts, sigma = self.cuts(params).reshape(-1, *[1] * eta.ndim), self.sigma(params, response)
+        below = self._error.spread_cdf((cuts - eta) / sigma, spread / sigma)
+        return np.diff(below, axis=0, prepend=0.0, append=1.0)
 
     def cdf(
-        self, own: FloatArray, scores: Scores, eta: FloatArray
+        self, params: FloatArray, response: Response, eta: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
-        lower, upper = self.predictors_at(own, scores)
-        return self._error.cdf(lower.value - eta), self._error.cdf(upper.value - eta)
+        ranked, sigma = self.prepare(response), self.sigma(params, response)
+        edges = np.concatenate([[-OPEN_END], self.cuts(params), [OPEN_END]])
+        lower, upper = edges[ranked.first] - eta, edges[1:][ranked.last] - eta
+        return self._error.cdf(lower / sigma), self._error.cdf(upper / sigma)
 
     def draw(
-        self, own: FloatArray, scores: Scores, eta: FloatArray, rng: np.random.Generator
+        self, params: FloatArray, response: Response, eta: FloatArray, rng: np.random.Generator
     ) -> FloatArray:
-        latent = eta + self._error.quantile(rng.random(eta.shape))
-        return self.levels[self.coefficients(own).value.searchsorted(latent)]
+        error = self.sigma(params, response) * self._error.quantile(rng.random(eta.shape))
+        return self.levels[self.cuts(params).searchsorted(eta + error)]

@@ -6,13 +6,14 @@ from mixedcog._typing import FloatArray
 from mixedcog.observation.base import Density, Derivatives, Predictor
 from mixedcog.observation.continuous import Continuous, scale_derivatives
 from mixedcog.observation.errors import NORMAL
-from mixedcog.observation.scores import Scores
+from mixedcog.response import Response
 
 
 class Tobit(Continuous):
     """A normal score, censored at both ends of its range."""
 
     name = "tobit"
+    saved = ()
     scale_names = ("sigma",)
     needs_range = True
     score_range: tuple[float, float]
@@ -21,12 +22,12 @@ class Tobit(Continuous):
     def coefficient_scale(self) -> str:
         return "points of the uncensored score"
 
-    def density(self, eta: FloatArray, predictors: list[Predictor], scores: Scores) -> Density:
-        side = scores.remember("side", lambda: np.subtract(*self.at_ends(scores.y), dtype=float))
-        censored = scores.remember("censored", lambda: np.flatnonzero(side))
+    def density(self, eta: FloatArray, predictors: list[Predictor], response: Response) -> Density:
+        floor, ceiling = self.at_ends(response.y)
+        side, censored = 1.0 * floor - ceiling, np.flatnonzero(floor | ceiling)
         log_sigma = predictors[0].value
         precision = np.exp(-log_sigma)
-        z = (scores.y - eta) * precision
+        z = (response.y - eta) * precision
         log = NORMAL.log_pdf(z) - log_sigma
         beyond = z[..., censored] * side[censored]
         log[..., censored] = log_tail = NORMAL.log_cdf(beyond)
@@ -41,9 +42,13 @@ class Tobit(Continuous):
         return Density(log, derivatives)
 
     def mean(
-        self, own: FloatArray, scores: Scores, eta: FloatArray, spread: FloatArray | float = 0.0
+        self,
+        params: FloatArray,
+        response: Response,
+        eta: FloatArray,
+        spread: FloatArray | float = 0.0,
     ) -> FloatArray:
-        sd = np.hypot(self.sigma(own, scores), spread)
+        sd = np.hypot(self.sigma(params, response), spread)
 
         def excess_over(bound: float) -> FloatArray:
             z = (eta - bound) / sd

@@ -11,7 +11,7 @@ from mixedcog.numerics.jet import Jet, inverse_softplus
 from mixedcog.observation.base import Start
 from mixedcog.observation.link import ContinuousLink
 from mixedcog.observation.outcome import Outcome
-from mixedcog.observation.scores import Scores
+from mixedcog.response import Response
 
 Function = Callable[[FloatArray], FloatArray]
 
@@ -48,9 +48,11 @@ class KnownShape(ContinuousLink):
     def notes(self) -> list[str]:
         return ["(h(score) - a) / b is the latent level plus the error."]
 
-    def reported(self, own: Jet, shift: Jet, scale: Jet) -> Jet:
-        residual_sd = own[1].softplus() ** -1.0 * self.sd
-        return Jet.concatenate([-(own[0] + shift) * residual_sd + self.centre, residual_sd * scale])
+    def reported(self, params: Jet, shift: Jet, scale: Jet) -> Jet:
+        residual_sd = params[1].softplus() ** -1.0 * self.sd
+        return Jet.concatenate(
+            [-(params[0] + shift) * residual_sd + self.centre, residual_sd * scale]
+        )
 
     def working(self, reported: FloatArray, shift: float, scale: float) -> FloatArray:
         residual_sd = reported[1] / scale
@@ -60,19 +62,22 @@ class KnownShape(ContinuousLink):
     def _standard(self, y: FloatArray) -> FloatArray:
         return (self.shape(y) - self.centre) / self.sd
 
-    def working_response(self, scores: Scores) -> FloatArray:
-        values, codes = scores.distinct
+    def working_response(self, response: Response) -> FloatArray:
+        values, codes = response.distinct
         return self._standard(values)[codes]
 
-    def start(self, scores: Scores, error_sd: float) -> Start:
+    def start(self, response: Response, error_sd: float) -> Start:
         return Start(np.array([0.0, inverse_softplus(1 / error_sd)]), {}, 1 / error_sd)
 
-    def transform(self, own: Jet, y: FloatArray) -> tuple[Jet, Jet]:
-        stretch = own[1].softplus()
-        return stretch * self._standard(y) + own[0], stretch.log() + np.log(self.slope(y) / self.sd)
+    def transform(self, params: Jet, y: FloatArray) -> tuple[Jet, Jet]:
+        stretch = params[1].softplus()
+        return stretch * self._standard(y) + params[0], stretch.log() + np.log(
+            self.slope(y) / self.sd
+        )
 
-    def to_score(self, own: FloatArray, latent: FloatArray) -> FloatArray:
-        shaped = self.centre + self.sd / np.logaddexp(0.0, own[1]) * (latent - own[0])
+    def to_score(self, params: FloatArray, latent: FloatArray) -> FloatArray:
+        level, slope = params[-2:]
+        shaped = self.centre + self.sd / np.logaddexp(0.0, slope) * (latent - level)
         if not self.bounded:
             return self.unshape(shaped)
         return np.clip(self.unshape(np.clip(shaped, *self.shape(np.array(self.span)))), *self.span)
@@ -82,6 +87,7 @@ class Linear(KnownShape):
     """``h(y) = y``: the standard linear mixed model."""
 
     name = "linear"
+    saved = ("span", "centre", "sd")
 
     def shape(self, y: FloatArray) -> FloatArray:
         return y
@@ -93,15 +99,20 @@ class Linear(KnownShape):
         return h
 
     def mean(
-        self, own: FloatArray, scores: Scores, eta: FloatArray, spread: FloatArray | float = 0.0
+        self,
+        params: FloatArray,
+        response: Response,
+        eta: FloatArray,
+        spread: FloatArray | float = 0.0,
     ) -> FloatArray:
-        return self.to_score(own, eta)
+        return self.to_score(params, eta)
 
 
 class Sqrt(KnownShape):
     """``h(y) = sqrt(hi + step) - sqrt(hi + step - y)``, for a score with a ceiling at ``hi``."""
 
     name = "sqrt"
+    saved = ("span", "centre", "sd")
     needs_range = True
 
     @property
@@ -122,6 +133,7 @@ class Log(KnownShape):
     """``h(y) = -log(hi + step - y)``, for a score with a ceiling at ``hi``."""
 
     name = "log"
+    saved = ("span", "centre", "sd")
     needs_range = True
 
     def shape(self, y: FloatArray) -> FloatArray:

@@ -18,32 +18,33 @@ from mixedcog.plotting.profiles import (
     require_time,
     shown,
 )
+from mixedcog.results.fit import Fit
+from mixedcog.results.prediction import get_prediction, predict
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from mixedcog.results.prediction import Prediction
 
 _BAND_OPACITY = 0.18
 # A component with fewer subjects than this does not set the limits of an unbounded axis.
 _FEW_SUBJECTS = 1.5
 
 
-def component_labels(fit: Prediction) -> list[str]:
+def component_labels(fit: Fit) -> list[str]:
     """Each component's name and share of the subjects."""
     names, shares = fit.structure.mixing.component_names, fit.estimate.shares
     return [f"{name} ({share:.1%})" for name, share in zip(names, shares, strict=True)]
 
 
-def has_classes(fit: Prediction) -> bool:
+def has_classes(fit: Fit) -> bool:
     """Whether the subjects fall into several latent classes."""
     mixing = fit.structure.mixing
     return mixing.n_components > 1 and mixing.has_gaussian_effects
 
 
-def _free_time(fit: Prediction, time: str | None, by: object, at: Mapping[str, Any]) -> str | None:
+def _free_time(fit: Fit, time: str | None, by: object, at: Mapping[str, Any]) -> str | None:
     return choose_time(fit, time, [by, *(name for name in at if not np.ndim(at[name]))])
 
 
@@ -71,7 +72,7 @@ def _draw(
     return ax.plot(x, curve["mean"], **look)[0]
 
 
-def _mark_range(ax: Axes, fit: Prediction, which: str) -> None:
+def _mark_range(ax: Axes, fit: Fit, which: str) -> None:
     """Shade the impossible scores, where an unbounded model's curves reach them."""
     from matplotlib.patches import Rectangle
 
@@ -86,15 +87,15 @@ def _mark_range(ax: Axes, fit: Prediction, which: str) -> None:
             ax.add_artist(shade)
 
 
-def _quantity(fit: Prediction, which: str, level: str = "population") -> str:
+def _quantity(fit: Fit, which: str, level: str = "population") -> str:
     if which == "latent":
-        return "Latent level" if fit.structure.link else "Linear predictor"
+        return fit.structure.observation.eta_name
     subject = ", typical subject" if level == "typical" else ""
     return mean_label(fit) + subject
 
 
 def plot_trajectories(
-    fit: Prediction,
+    fit: Fit,
     time: str | None,
     by: str | bool | None,
     at: Mapping[str, Any],
@@ -118,7 +119,7 @@ def plot_trajectories(
     if by_class:
         series = [(None, name) for name in fit.structure.mixing.component_names]
     curves = [
-        fit.get_prediction(profiles.rows(group), which, level, component=name).summary_frame(alpha)
+        get_prediction(fit, profiles.rows(group), which, level, component=name).summary_frame(alpha)
         for group, name in series
     ]
     quantity = _quantity(fit, which, level)
@@ -139,7 +140,7 @@ def plot_trajectories(
 
 
 def plot_components(
-    fit: Prediction,
+    fit: Fit,
     time: str | None,
     by: str | None,
     at: Mapping[str, Any],
@@ -156,7 +157,7 @@ def plot_components(
         )
     profiles = Profiles(fit, _free_time(fit, time, by, at), by, at)
     curves = [
-        np.array([fit.predict(rows, which, component=name) for name in mixing.component_names])
+        np.array([predict(fit, rows, which, component=name) for name in mixing.component_names])
         for rows in map(profiles.rows, profiles.groups)
     ]
     figure, panels = style.figure_and_panels(len(curves), ax, legend_entries=len(shares))

@@ -12,8 +12,8 @@ import pandas as pd
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.describe import observed_rows
 from mixedcog.observation.outcome import Outcome, checked_range
-from mixedcog.observation.scores import distinct_values
 from mixedcog.plotting import style
+from mixedcog.response import distinct_values
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist

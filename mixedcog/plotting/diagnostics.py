@@ -23,14 +23,17 @@ from mixedcog.plotting.profiles import (
     score_name,
     shown,
 )
-from mixedcog.results.base import normal_quantile
+from mixedcog.results.components import fitted_posterior
+from mixedcog.results.estimand import normal_quantile
+from mixedcog.results.fit import Fit
+from mixedcog.results.prediction import predict
+from mixedcog.results.residuals import fittedvalues, resid_quantile
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from mixedcog.results.plots import Plots
 
 _PANELS = ("scatter", "qq")
 _MOST_DOTS = 5_000
@@ -41,12 +44,12 @@ _MARKERS = "os^Dv<>"
 class _Visits:
     """The fitted rows in the order of the data, as predictions and residuals come."""
 
-    def __init__(self, fit: Plots, at: Mapping[str, Any]) -> None:
-        rows, panel = fit.model.rows, fit.model.panel
+    def __init__(self, fit: Fit, at: Mapping[str, Any]) -> None:
+        rows = fit.model.rows
         order = np.argsort(rows.positions)
         self._fit, self.frame = fit, rows.frame.iloc[order]
-        self.y, self.subject = panel.scores.y[order], rows.subject[order]
-        self.weights = panel.weights[self.subject]
+        self.y, self.subject = fit.model.scores[order], rows.subject[order]
+        self.weights = fit.model.grouped.weights[self.subject]
         self.repeats = self.weights if fit.structure.design.freq_weights else np.ones(len(order))
         #: The rows that have the values asked for.
         self.kept = np.ones(len(order), dtype=bool)
@@ -117,7 +120,7 @@ def _binned(visits: _Visits, x: FloatArray, shares: FloatArray, fitted: FloatArr
 
 
 def plot_fit(
-    fit: Plots,
+    fit: Fit,
     time: str | None,
     by: str | None,
     at: Mapping[str, Any],
@@ -137,12 +140,12 @@ def plot_fit(
     # Each series is a weight and a fitted value for every row.
     series: dict[str, tuple[FloatArray, FloatArray]] = {}
     if by is None and has_classes(fit):
-        posterior = fit.posterior.to_numpy()[visits.subject]
+        posterior = fitted_posterior(fit).to_numpy()[visits.subject]
         for k, label in enumerate(component_labels(fit)):
-            fitted = fit.predict(level=level, component=k + 1).to_numpy()
+            fitted = predict(fit, level=level, component=k + 1).to_numpy()
             series[label] = posterior[:, k] * visits.kept, fitted
     else:
-        fitted = fit.predict(level=level).to_numpy()
+        fitted = predict(fit, level=level).to_numpy()
         series = {
             label: (rows.astype(np.float64), fitted) for label, rows in visits.groups(by).items()
         }
@@ -218,7 +221,7 @@ def _draw_scatter(
 
 
 def plot_residuals(
-    fit: Plots,
+    fit: Fit,
     time: str | None,
     by: str | None,
     at: Mapping[str, Any],
@@ -240,10 +243,10 @@ def plot_residuals(
     names = _PANELS if panel is None else (panel,)
     visits = _Visits(fit, at)
     groups = visits.groups(by)
-    residuals = np.asarray(fit.resid_quantile(generator(rng), kind), dtype=float)
+    residuals = np.asarray(resid_quantile(fit, generator(rng), kind), dtype=float)
     x, ticks = visits.y, None
     if "scatter" in names:
-        x, ticks = visits.axis(time) if time else (np.asarray(fit.fittedvalues, dtype=float), None)
+        x, ticks = visits.axis(time) if time else (np.asarray(fittedvalues(fit), dtype=float), None)
 
     figure, panels = style.figure_and_panels(len(names), ax, legend_entries=len(groups))
     guide: dict[str, Any] = {"color": "black", "linewidth": 0.8, "zorder": 1.5}

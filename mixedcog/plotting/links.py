@@ -9,11 +9,11 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from mixedcog._typing import FloatArray
-from mixedcog.engine.threads import numerical_work
+from mixedcog.numerics.threads import numerical_work
 from mixedcog.plotting import style
-from mixedcog.plotting.named import named
 from mixedcog.plotting.profiles import score_name
-from mixedcog.results.base import ResultsBase
+from mixedcog.results.fit import Fit
+from mixedcog.results.named import named
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -33,15 +33,16 @@ class _Curve(NamedTuple):
     steps: FloatArray | None = None
 
 
-def _curve(fit: ResultsBase) -> _Curve:
+def _curve(fit: Fit) -> _Curve:
     """A link on the reported latent scale, or a family's mean against its linear predictor."""
-    own, observation, link = fit.point.own, fit.structure.observation, fit.structure.link
+    observation, link = fit.structure.observation, fit.structure.link
+    params = fit.point.working(fit.structure.family_groups)
     with numerical_work():
         if link:
-            scores, latent = link.curve(own)
-            shift, scale = (jet.value for jet in fit.parameters.latent_map(fit.theta))
+            scores, latent = link.curve(params)
+            shift, scale = fit.working.shift.value, fit.working.scale.value
             return _Curve((latent + shift) / scale, scores, link.levels if link.discrete else None)
-        observed = fit.model.panel.scores
+        observed = fit.model.grouped.blocks[0].response
         rough = observation.working_response(observed)
         reach = 0.2 * np.ptp(rough) * observation.bounded
         eta = np.linspace(rough.min() - reach, rough.max() + reach, _N_POINTS)
@@ -51,23 +52,23 @@ def _curve(fit: ResultsBase) -> _Curve:
             typical.designs[name][:] = design.mean(axis=1, keepdims=True)
         if typical.trials is not None and observed.trials is not None:
             typical.trials[:] = observed.trials.mean()
-        return _Curve(eta, observation.mean(own, typical, eta))
+        return _Curve(eta, observation.mean(params, typical, eta))
 
 
-def _standardised(fit: ResultsBase) -> _Curve:
+def _standardised(fit: Fit) -> _Curve:
     """The curve in units in which the observed scores have mean 0 and SD 1."""
-    curve, panel = _curve(fit), fit.model.panel
+    curve, y = _curve(fit), fit.model.scores
     finite = np.isfinite(curve.latent)
     scores, first = np.unique(curve.scores[finite], return_index=True)
     latent = curve.latent[finite][first]
     if curve.steps is None:
-        levels = np.interp(panel.scores.y, scores, latent)
+        levels = np.interp(y, scores, latent)
     elif len(scores) > 1:
         # The lowest and the highest score lie beyond the cuts.
-        levels = make_interp_spline(scores, latent, k=1)(panel.scores.y)
+        levels = make_interp_spline(scores, latent, k=1)(y)
     else:
-        levels = panel.scores.y - scores + latent
-    weights = panel.spread(panel.weights)
+        levels = y - scores + latent
+    weights = fit.model.grouped.weights[fit.model.rows.subject]
     mean = np.average(levels, weights=weights)
     sd = np.sqrt(np.average((levels - mean) ** 2, weights=weights))
     return curve._replace(latent=(curve.latent - mean) / sd)
@@ -84,12 +85,12 @@ def _draw(ax: Axes, curve: _Curve, index: int) -> Artist:
     return ax.plot(edges, np.r_[curve.steps, curve.steps[-1]], drawstyle="steps-post", **look)[0]
 
 
-def _has_whole_scores(fit: ResultsBase) -> bool:
+def _has_whole_scores(fit: Fit) -> bool:
     link = fit.structure.link
     return link is not None and link.levels is not None and not (link.levels % 1).any()
 
 
-def _label(ax: Axes, fits: Sequence[ResultsBase], latent: str, title: str | None = None) -> None:
+def _label(ax: Axes, fits: Sequence[Fit], latent: str, title: str | None = None) -> None:
     design = fits[0].structure.design
     names = dict.fromkeys(map(score_name, fits))
     style.label_axes(ax, latent, ", ".join(names), title)
@@ -100,20 +101,19 @@ def _label(ax: Axes, fits: Sequence[ResultsBase], latent: str, title: str | None
         style.whole_number_ticks(ax, "y")
 
 
-def plot_link(fit: ResultsBase, ax: Axes | None) -> Figure:
+def plot_link(fit: Fit, ax: Axes | None) -> Figure:
     """One fit's link; see the results' method."""
     curve, observation = _curve(fit), fit.structure.observation
     figure, ax = style.figure_and_axes(ax)
     _draw(ax, curve, 0)
-    latent = "Latent level" if observation.is_link else "Linear predictor"
-    _label(ax, [fit], latent, observation.label[0].upper() + observation.label[1:])
-    if not observation.is_link:
+    _label(ax, [fit], observation.eta_name, observation.label[0].upper() + observation.label[1:])
+    if not fit.structure.link:
         ax.set_ylabel(f"Expected {ax.get_ylabel()}")
     return figure
 
 
 def plot_links(
-    fits: Mapping[Any, ResultsBase] | Sequence[ResultsBase],
+    fits: Mapping[Any, Fit] | Sequence[Fit],
     *,
     standardise: bool = True,
     ax: Axes | None = None,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,28 +13,26 @@ from mixedcog.formula import FormulaError, Variable, parse
 from mixedcog.formula.derived import shown as shown
 from mixedcog.formula.discovery import is_categorical as is_categorical
 from mixedcog.plotting import style
-
-if TYPE_CHECKING:
-    from mixedcog.results.base import ResultsBase
+from mixedcog.results.fit import Fit
 
 _N_TIMES = 80
 _FEW_VALUES = 6
 _QUANTILES = (0.1, 0.5, 0.9)
 
 
-def score_name(fit: ResultsBase) -> str:
+def score_name(fit: Fit) -> str:
     """The score as typed; under ``cbind``, the count of correct items."""
     return parse(fit.model.formula).outcomes[0].label
 
 
-def mean_label(fit: ResultsBase) -> str:
+def mean_label(fit: Fit) -> str:
     """The name of an axis of mean scores."""
     levels = fit.structure.design.response_levels
     scale = f", from {levels[0]} = 0 to {levels[-1]} = {len(levels) - 1}" if levels else ""
     return f"Mean {score_name(fit)}{scale}"
 
 
-def covariate(fit: ResultsBase, name: Any, role: str) -> Variable:
+def covariate(fit: Fit, name: Any, role: str) -> Variable:
     """The covariate that the user named as ``role``."""
     variables = fit.structure.design.variables
     if not isinstance(name, str) or name not in variables:
@@ -45,7 +43,7 @@ def covariate(fit: ResultsBase, name: Any, role: str) -> Variable:
     return variables[name]
 
 
-def choose_time(fit: ResultsBase, time: str | None, taken: Iterable[Any] = ()) -> str | None:
+def choose_time(fit: Fit, time: str | None, taken: Iterable[Any] = ()) -> str | None:
     """The user's time variable, or that of the random slope, or what varies most in a subject."""
     if time is not None:
         covariate(fit, time, "time")
@@ -54,25 +52,25 @@ def choose_time(fit: ResultsBase, time: str | None, taken: Iterable[Any] = ()) -
     names = [name for name in design.variables if name not in taken]
     slopes = [name for name in design.part_variables("random") if name in names]
     if len(slopes) > 1:
-        slopes = fit._relations.originals(slopes)
+        slopes = fit.relations.originals(slopes)
     if slopes or not names:
         return min(slopes, key=lambda x: is_categorical(design.variables[x]), default=None)
 
-    changing = fit._relations.changing
+    changing = fit.relations.changing
 
     def rank(name: str) -> tuple[bool, bool, float]:
         within = _share_within(fit, name) if fit.model.has_data else 1.0 * (name in changing)
         return within > 1e-9, not is_categorical(design.variables[name]), round(within, 1)
 
     # A column of squared times varies as much as time itself.
-    return max(fit._relations.originals(names), key=rank)
+    return max(fit.relations.originals(names), key=rank)
 
 
-def _share_within(fit: ResultsBase, name: str) -> float:
+def _share_within(fit: Fit, name: str) -> float:
     """The share of a covariate's variance that is within subjects."""
-    panel, column = fit.model.panel, fit.model.rows.frame[name]
+    subject, column = fit.model.rows.subject, fit.model.rows.frame[name]
     values = np.asarray(column.cat.codes if column.dtype == "category" else column, dtype=float)
-    within = values - panel.spread(panel.total(values) / panel.counts)
+    within = values - pd.Series(values).groupby(subject).transform("mean").to_numpy()
     return float(within.var() / values.var()) if values.var() else 0.0
 
 
@@ -86,7 +84,7 @@ def require_time(time: str | None) -> str:
     return time
 
 
-def default_by(fit: ResultsBase, time: str, taken: Iterable[str]) -> str | None:
+def default_by(fit: Fit, time: str, taken: Iterable[str]) -> str | None:
     """The first factor or binary covariate that interacts with time, or else the first of all."""
     design = fit.structure.design
     terms = sorted(design.parts["fixed"].term_variables.values(), key=lambda x: time not in x)
@@ -95,8 +93,8 @@ def default_by(fit: ResultsBase, time: str, taken: Iterable[str]) -> str | None:
         if is_categorical(variable) and len(variable.levels or ()) <= len(style.COLOURS):
             # A column that is tied to time, such as an age band, cannot have its own curves.
             with suppress(FormulaError):
-                if fit._relations.is_known:
-                    fit._relations.plan(design.variables, [time, name], dict.fromkeys(taken))
+                if fit.relations.is_known:
+                    fit.relations.plan(design.variables, [time, name], dict.fromkeys(taken))
                 return name
     return None
 
@@ -115,9 +113,7 @@ class Profiles:
         Whether there is nothing between the times.
     """
 
-    def __init__(
-        self, fit: ResultsBase, time: str | None, by: str | None, at: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, fit: Fit, time: str | None, by: str | None, at: Mapping[str, Any]) -> None:
         design = fit.structure.design
         self._fit, self.time, self.by = fit, time, by
         self._frame = fit.model.rows.frame if fit.model.has_data else None
@@ -135,7 +131,7 @@ class Profiles:
             if np.ndim(value):
                 raise ValueError(f"{name} takes one value. For a curve at each, add by={name!r}.")
         varied = [name for name in (time, by) if name is not None]
-        self._plan = fit._relations.plan(design.variables, varied, self._held)
+        self._plan = fit.relations.plan(design.variables, varied, self._held)
         self._counts = self._typical_counts()
 
     def _values(self, name: str) -> list[Any] | None:

@@ -1,1 +1,1 @@
-"""Fitted models, and everything that is asked of them."""
+"""Inference, as plain functions of a frozen `Fit`."""

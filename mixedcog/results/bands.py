@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mixedcog._typing import FloatArray
-from mixedcog.results.base import intervals
+from mixedcog.results.estimand import intervals
 
 # Nearer to a limit than this share of the range, a standard error is mostly rounding.
 _EDGE = 1e-7

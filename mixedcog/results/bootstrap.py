@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from mixedcog.report import Report, Table, format_number
-from mixedcog.results.base import ResultsBase, normal_quantile
+from mixedcog.results.estimand import normal_quantile
+from mixedcog.results.fit import Fit
 from mixedcog.results.replicates import Replicate
 
 _EVENTS = {
@@ -39,9 +40,7 @@ class BootstrapResults:
         Why each failed replicate failed, by its number. These are in no statistic.
     """
 
-    def __init__(
-        self, results: ResultsBase, replicates: Sequence[Replicate], searched: bool
-    ) -> None:
+    def __init__(self, results: Fit, replicates: Sequence[Replicate], searched: bool) -> None:
         self.n = len(replicates)
         self._estimates, self._model_errors = results.params, results.bse
         self._formula, self._n_groups = results.model.formula, results.n_groups

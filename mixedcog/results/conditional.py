@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-import copy
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.polynomial.hermite_e import hermegauss
 
 from mixedcog._typing import FloatArray, IntArray
-from mixedcog.engine.layout import Point
-from mixedcog.engine.likelihood import ACCURACY, Likelihood, Posterior
-from mixedcog.engine.panel import Panel
+from mixedcog.engine.data import GroupedData
+from mixedcog.engine.likelihood import Likelihood, Posterior
+from mixedcog.engine.segments import Segments
 from mixedcog.formula.errors import listing
+from mixedcog.params.layout import Point
+from mixedcog.response import Response
+from mixedcog.results.estimand import Estimand
 from mixedcog.results.quantities import Quantity, Spread
 from mixedcog.results.targets import chunks
 
@@ -36,12 +39,22 @@ def find_subjects(
     return found
 
 
+class _Normals(NamedTuple):
+    """Some rows' latent level as normals, whose weights and centres are (M, rows)."""
+
+    response: Response
+    params: FloatArray
+    weights: FloatArray
+    centre: FloatArray
+    spread: Spread
+
+
 class Conditional:
     """A quantity at some rows, given the scores of the subject that each row belongs to.
 
     Parameters
     ----------
-    panel : Panel
+    targets : GroupedData
         The rows, each as its own subject.
     subject : ndarray
         Each row's subject among those of ``likelihood``.
@@ -50,74 +63,82 @@ class Conditional:
     def __init__(
         self,
         quantity: Quantity,
-        panel: Panel,
+        targets: GroupedData,
         subject: IntArray,
         likelihood: Likelihood,
         component: int | None = None,
     ) -> None:
-        self._quantity, self._panel, self._component = quantity, panel, component
-        counts = np.bincount(subject, minlength=likelihood.panel.n_subjects)
-        observation = likelihood.observation
-        has_few_nodes = observation.unimodal and len(panel.random) < 3 and not likelihood.is_exact
-        accuracy = ACCURACY
-        if quantity.is_peaked and has_few_nodes:
-            # A peak can fall between a few Hermite nodes, so ask for fine, even grids.
-            observation, accuracy = copy.copy(observation), ACCURACY / 100
-            vars(observation)["unimodal"] = False
-        if not counts.all() or observation is not likelihood.observation:
-            likelihood = Likelihood(observation, likelihood.panel.take(np.flatnonzero(counts)))
-            likelihood = likelihood.settled(quantity.results.point, accuracy)
-        self._likelihood, self._counts = likelihood, counts[counts > 0]
-        self._starts = self._counts.cumsum() - self._counts
+        self._quantity, self._block, self._component = quantity, targets.blocks[0], component
+        data = likelihood.data
+        counts = np.bincount(subject, minlength=data.n_subjects)
+        # A peak can fall between a few Hermite nodes, so it needs fine, even grids.
+        needs_grids = quantity.is_peaked and data.n_random < 3 and not likelihood.is_exact
+        needs_grids &= quantity.observation.unimodal
+        if needs_grids or not counts.all():
+            likelihood = Likelihood.of(data.take(np.flatnonzero(counts)), even_grids=needs_grids)
+            likelihood = likelihood.settled(
+                quantity.fit.point, 0.01 if needs_grids else 1.0, quantity.fit.converged
+            )
+        self._likelihood, self._rows = likelihood, Segments(counts[counts > 0])
         self._order = np.argsort(subject, kind="stable")
 
-    def _mixture(
-        self, point: Point, posterior: Posterior, panel: Panel, local: IntArray
-    ) -> tuple[FloatArray, FloatArray, Spread]:
-        """Each row's latent level as normals: their weights and centres, (M, rows), and SD."""
-        weights, nodes, covariance = posterior.effects
-        z, kept = panel.random, slice(None)
-        if self._component is None:
-            weights = weights * posterior.components[:, None]
-        else:
-            kept = slice(self._component, self._component + 1)
-        centre = np.einsum("ar,cakr->ckr", z, nodes[kept][..., local])
-        centre += panel.level(point)[kept, None]
-        spread: Spread = 0.0
-        if covariance is not None:
-            variance = np.einsum("ar,abr,br->r", z, covariance[..., local], z)
-            spread = np.sqrt(np.maximum(variance, 0.0))
-        shape = (-1, len(local))
-        weights = weights[kept][..., local].reshape(shape)
-        matters = ~(weights.max(axis=1) < _NEGLIGIBLE)
-        return weights[matters], centre.reshape(shape)[matters], spread
+    def _mixtures(
+        self, point: Point, posterior: Posterior, rows: IntArray, local: IntArray
+    ) -> Iterator[_Normals]:
+        """Some rows' level in each batch. ``local`` is each row's subject in the posterior."""
+        data, (weights, nodes, covariance) = posterior.data, posterior.effects
+        block = self._block.take_rows(rows, Segments(np.bincount(local, minlength=data.n_subjects)))
+        z, shares = data.random_design(block.linear[0]), posterior.components
+        if self._component is not None:
+            shares = np.arange(len(shares))[:, None] == self._component
+        weights = (weights * shares[:, None])[..., local]
+        for run, batch in data.batches(point):
+            loading = data.factor(batch).loadings(z, block.rows)
+            centre = np.einsum("ar,cakr->ckr", loading, nodes[run][..., local])
+            centre += block.linear[0].centre(batch)[:, None]
+            spread: Spread = 0.0
+            if covariance is not None:
+                variance = np.einsum(
+                    "ar,abr,br->r", loading, covariance[run][0][..., local], loading
+                )
+                spread = np.sqrt(np.maximum(variance, 0.0))
+            own, centre = (values.reshape(-1, len(local)) for values in (weights[run], centre))
+            if (matters := ~(own.max(axis=1) < _NEGLIGIBLE)).any():
+                params = batch.working(block.groups)
+                yield _Normals(block.response, params, own[matters], centre[matters], spread)
 
     def moments(self, point: Point, with_variance: bool = False) -> FloatArray:
         """The posterior mean on the reported scale, and perhaps SD: (1 or 2, width, rows)."""
         quantity = self._quantity
-        result = np.empty((1 + with_variance, quantity.width, self._panel.n_rows))
+        result = np.empty((1 + with_variance, quantity.width, len(self._order)))
 
         def on_tile(posterior: Posterior) -> None:
-            counts = self._counts[posterior.subjects]
-            local = np.repeat(np.arange(len(counts)), counts)
-            shift = self._starts[posterior.subjects] - (counts.cumsum() - counts)
-            rows = self._order[np.arange(len(local)) + shift[local]]
+            local = Segments(self._rows.counts[posterior.subjects]).subject
+            rows = self._order[self._rows.rows_of(posterior.subjects)]
             for chunk in chunks(len(rows), posterior.effects.weights[..., 0].size * quantity.width):
-                panel = self._panel.take(rows[chunk])
-                weights, centre, spread = self._mixture(point, posterior, panel, local[chunk])
-                at = quantity(point.own, panel.scores, centre, spread)
-                result[0][:, rows[chunk]] = mean = (at * weights).sum(axis=1)
+                mixtures = list(self._mixtures(point, posterior, rows[chunk], local[chunk]))
+                values = [quantity(x.params, x.response, x.centre, x.spread) for x in mixtures]
+                mean = sum(
+                    (at * x.weights).sum(axis=1) for at, x in zip(values, mixtures, strict=True)
+                )
+                result[0][:, rows[chunk]] = mean
                 if not with_variance:
                     continue
-                if np.ndim(spread):
-                    centre = (centre + _NODES[:, None, None] * spread).reshape(-1, panel.n_rows)
-                    weights = np.kron(_WEIGHTS[:, None] / _WEIGHTS.sum(), weights)
-                    at = quantity(point.own, panel.scores, centre, 0.0)
-                variance = ((at - mean[:, None]) ** 2 * weights).sum(axis=1)
+                variance = 0.0
+                for at, (response, params, weights, centre, spread) in zip(
+                    values, mixtures, strict=True
+                ):
+                    if np.ndim(spread):
+                        centre = (centre + _NODES[:, None, None] * spread).reshape(
+                            -1, centre.shape[1]
+                        )
+                        weights = np.kron(_WEIGHTS[:, None] / _WEIGHTS.sum(), weights)
+                        at = quantity(params, response, centre, 0.0)
+                    variance += ((at - np.asarray(mean)[:, None]) ** 2 * weights).sum(axis=1)
                 result[1][:, rows[chunk]] = mean + np.sqrt(variance)
 
         self._likelihood.map_posteriors(point, on_tile)
-        result = quantity.reported(result, point.theta)
+        result = quantity.reported(Estimand.plain(result), point).value
         result[1:] -= result[0]
         return result
 
@@ -127,14 +148,14 @@ class Conditional:
         The error has two parts: what the scores leave unknown about the subject, and the
         delta method for the parameters.
         """
-        estimate, point = self._quantity.results.estimate, self._quantity.results.point
+        estimate, point = self._quantity.fit.estimate, self._quantity.fit.point
         mean, spread = self.moments(point, with_variance=True)
 
         def variance_along(directions: FloatArray) -> FloatArray:
             total: FloatArray = np.zeros_like(mean)
             for direction in directions.T:
                 step = _STEP / max(1.0, float(np.linalg.norm(direction)))
-                moved = self.moments(point.layout.point(estimate.theta + step * direction))[0]
+                moved = self.moments(Point(point.layout, point.theta + step * direction))[0]
                 total += ((moved - mean) / step) ** 2
             return total
 

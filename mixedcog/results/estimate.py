@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mixedcog._typing import BoolArray, FloatArray
-from mixedcog.engine.climb import Maximum
-from mixedcog.engine.likelihood import Likelihood
-from mixedcog.engine.rival_errors import rival_root
-from mixedcog.engine.tangent import average_shares
 from mixedcog.numerics.jet import Jet
+from mixedcog.numerics.threads import numerical_work
+from mixedcog.optimise.maximise import Maximum
+from mixedcog.optimise.trust_region import Step
+from mixedcog.params.layout import Point
+from mixedcog.results.estimand import is_unbounded
 from mixedcog.results.findings import Finding, examine
-
-if TYPE_CHECKING:
-    from mixedcog.models.base import MixedModel
+from mixedcog.results.rival_errors import rival_root
+from mixedcog.results.tangent import average_shares
+from mixedcog.spec.model import Model
 
 # Information under this, in working units, marks a direction that the data do not bound.
 _FLAT = 1e-3
-# A climb towards a vanishing error stops sooner, and so where the likelihood is less flat.
-_FLAT_WHEN_SHARP = 0.05
+# A run towards a vanishing error stops sooner, and so where the likelihood is less flat.
+_FLAT_WITHOUT_ERROR = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +40,8 @@ class Estimate:
         The reported parameters.
     masked : ndarray of bool
         Reported parameters with no standard error: at a boundary, or unbounded.
+    trace : ndarray
+        The optimiser's steps, one a row.
     sizes : ndarray
         Each component's expected number of subjects.
     shares, shares_jacobian : ndarray
@@ -56,6 +58,7 @@ class Estimate:
     llf: float
     converged: bool
     iterations: int
+    trace: FloatArray
     cov_type: str
     sizes: FloatArray
     shares: FloatArray
@@ -69,57 +72,46 @@ class Estimate:
     dropped_by_column: dict[str, int]
 
 
-def is_unbounded(jacobian: FloatArray, root: FloatArray, flat: FloatArray) -> BoolArray:
-    """For quantities with this Jacobian in theta, whether flat directions dominate their error."""
-    return np.asarray(
-        ((jacobian @ flat) ** 2).sum(axis=1) > 4 * ((jacobian @ root) ** 2).sum(axis=1)
-    )
-
-
-def _roots(maximum: Maximum, likelihood: Likelihood) -> tuple[FloatArray, FloatArray]:
-    point = maximum.point
-    layout = point.layout
+def _roots(maximum: Maximum) -> tuple[FloatArray, FloatArray]:
+    point, objective = maximum.point, maximum.objective
+    layout, units = point.layout, Point(point.layout, np.empty(point.layout.size))
     # Where subjects differ by many error SDs, so may the parameters on the latent scale.
-    units = np.full(layout.size, max(1.0, float(np.linalg.norm(point.factor))))
-    own, is_link = layout.slices[2], likelihood.observation.is_link
-    units[own.start + is_link : own.stop] = np.maximum(point.own[is_link:] * is_link, 1.0)
-    units[layout.slices[4]] = 1.0
-    basis, free_units = np.diag(units)[:, layout.free], units[layout.free]
+    spread = max(1.0, objective.data.spread(point))
+    for group in layout.groups:
+        units[group.name][...] = group.units(point[group.name], spread)
+    basis, free_units = np.diag(units.theta)[:, layout.free], units.theta[layout.free]
     sizes, axes = np.linalg.eigh(-maximum.hessian * free_units * free_units[:, None])
-    flat = _FLAT_WHEN_SHARP if likelihood.is_sharp(point) else _FLAT
+    flat = _FLAT_WITHOUT_ERROR if objective.error_vanishes(point) else _FLAT
     directions = basis @ axes / np.sqrt(np.maximum(sizes, flat))
     return directions[:, sizes > flat], directions[:, sizes <= flat]
 
 
-def estimate(
-    model: MixedModel, maximum: Maximum, likelihood: Likelihood, cov_type: str
-) -> Estimate:
-    """Standard errors and findings for a maximum."""
+@numerical_work()
+def estimate(model: Model, maximum: Maximum, cov_type: str) -> Estimate:
+    """Standard errors and findings for a maximum. One that has no rivals gets local errors."""
     if maximum.status == "impossible":
         raise ValueError(
             "The likelihood cannot be computed at the starting values. Leave start_params out, "
             "or look for extreme values in the score, the covariates and any offset."
         )
-    point, panel, design, rows = maximum.point, model.panel, model.structure.design, model.rows
-    root, flat = _roots(maximum, likelihood)
+    point, objective, rows = maximum.point, maximum.objective, model.rows
+    root, flat = _roots(maximum)
     jet = model.parameters.reported(Jet.variables(point.theta))
     unbounded = is_unbounded(jet.jacobian, root, flat)
-    repeats = panel.weights if design.weights else np.sqrt(panel.weights)
-    if cov_type == "rivals" and (len(point.means) == 1 or maximum.status != "converged"):
-        cov_type = "robust" if design.weights else "nonrobust"
+    if cov_type == "rivals" and (point.n_components == 1 or not maximum.converged):
+        cov_type = "robust" if model.design.weights else "nonrobust"
     if cov_type == "rivals":
-        root = rival_root(likelihood, point, root, flat, repeats)
+        root = rival_root(model, maximum, root, flat)
     elif cov_type == "robust":
-        standard = (root.T @ likelihood.scores(point)) * repeats
+        standard = (root.T @ objective.scores(point)) * model.weight_noise
         spread, axes = np.linalg.eigh(standard @ standard.T)
         root = root @ axes * np.sqrt(np.maximum(spread, 0.0))
 
-    posterior = np.ones((1, panel.n_subjects))
-    if len(point.means) > 1:
-        posterior = likelihood.mixed(point).posterior
-    counted = np.ones(panel.n_subjects) if design.weights else panel.weights
-    sizes = posterior @ counted
-    shares, shares_jacobian = average_shares(point, panel)
+    posterior = np.ones((1, len(model.repeats)))
+    if point.n_components > 1:
+        posterior = objective.likelihood.mixed(point).posterior
+    sizes = posterior @ model.repeats
+    shares, shares_jacobian = average_shares(point, objective.data)
     masked, marks, findings = examine(model, maximum, jet, unbounded, sizes)
     return Estimate(
         theta=point.theta,
@@ -128,16 +120,17 @@ def estimate(
         params=jet.value,
         masked=masked,
         llf=float(maximum.value),
-        converged=maximum.status == "converged",
-        iterations=maximum.iterations,
+        converged=maximum.converged,
+        iterations=len(maximum.trace),
+        trace=np.array(maximum.trace, dtype=float).reshape(-1, len(Step._fields)),
         cov_type=cov_type,
         sizes=sizes,
         shares=shares,
         shares_jacobian=shares_jacobian,
         marks=marks,
         findings=findings,
-        nobs=round(float(counted @ panel.counts)),
-        n_groups=round(float(counted.sum())),
+        nobs=round(float(model.repeats[rows.subject].sum())),
+        n_groups=round(float(model.repeats.sum())),
         n_dropped=rows.n_dropped,
         n_subjects_dropped=rows.n_subjects_dropped,
         dropped_by_column=dict(rows.dropped_by_column),

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from mixedcog._typing import BoolArray, FloatArray
-from mixedcog.engine.climb import Maximum
-from mixedcog.engine.likelihood import error_is_negligible
-from mixedcog.engine.newton import trust_step
+from mixedcog._typing import BoolArray, FloatArray, IntArray
+from mixedcog.engine.objective import error_is_negligible
 from mixedcog.formula.errors import count
 from mixedcog.numerics.jet import Jet
-
-if TYPE_CHECKING:
-    from mixedcog.models.base import MixedModel
+from mixedcog.optimise.maximise import Maximum
+from mixedcog.optimise.trust_region import trust_step
+from mixedcog.params.covariance import Covariance
+from mixedcog.params.group import COMPONENT, FIXED, MEMBERSHIP, VARIANCES
+from mixedcog.params.link import LinkParameters
+from mixedcog.spec.groups import ERROR
+from mixedcog.spec.model import Model
 
 # An SD under this share of the error's is 0.
 _NO_SPREAD = 2e-3
@@ -41,19 +43,22 @@ def _listed(names: list[str]) -> str:
 
 
 class _Examination:
-    def __init__(self, model: MixedModel, maximum: Maximum, unbounded: BoolArray) -> None:
+    def __init__(self, model: Model, maximum: Maximum, unbounded: BoolArray) -> None:
         self.model, self.structure, self.parameters = model, model.structure, model.parameters
         self.maximum, self.point = maximum, maximum.point
         self.masked = unbounded.copy()
         #: Unbounded parameters that no finding has accounted for yet.
         self.open = unbounded.copy()
         self.findings: list[Finding] = []
+        self.variances = np.isin(np.arange(len(unbounded)), self.parameters.titled(VARIANCES))
+        self.links = [x for x in self.point.layout.groups if isinstance(x, LinkParameters)]
+        self.of_links = self.section(*(group.name for group in self.links))
 
     def names(self, which: BoolArray) -> str:
         return _listed([name for name, x in zip(self.parameters.names, which, strict=True) if x])
 
-    def section(self, name: str) -> BoolArray:
-        return np.array([item.section == name for item in self.parameters.items], dtype=bool)
+    def section(self, *groups: str) -> BoolArray:
+        return self.parameters.within(*groups)
 
     def report(self, kind: str, message: str, which: BoolArray | None = None) -> None:
         self.findings.append(Finding(kind, message))
@@ -63,8 +68,8 @@ class _Examination:
 
     def convergence(self, jet: Jet) -> None:
         maximum = self.maximum
-        if maximum.status == "spike":
-            scales = self.section("link") | self.section("sigma")
+        if maximum.status == "degenerate":
+            scales = self.section(*self.structure.family_groups)
             self.report(
                 "convergence",
                 f"The fit did not converge: the density collapses on to tied scores "
@@ -76,7 +81,7 @@ class _Examination:
             self.report(
                 "convergence",
                 "The fit did not converge: the integrals over the random effects "
-                f"({self.names(self.section('covariance'))}) could not be made accurate enough. "
+                f"({self.names(self.variances)}) could not be made accurate enough. "
                 "That happens when they are many, or explain the scores with almost no error. "
                 "Use fewer random effects, or MassPoints.",
             )
@@ -88,35 +93,38 @@ class _Examination:
             remedy = "Raise maxiter, or simplify" if maximum.status == "iterations" else "Simplify"
             self.report(
                 "convergence",
-                f"The fit did not converge in {count(maximum.iterations, 'iteration')}: "
+                f"The fit did not converge in {count(len(maximum.trace), 'iteration')}: "
                 f"{self.parameters.names[int(np.argmax(moves))]} was still moving. {remedy} the "
                 "model; do not report these estimates.",
             )
 
     def _error_sd(self) -> float:
-        return self.structure.observation.error_scale(self.point.own, self.model.panel.scores)
+        return self.model.grouped.error_scale(self.point)
 
-    def covariance(self) -> None:
-        names, factor = self.structure.random_names, self.point.factor / self._error_sd()
-        if not names or np.linalg.svd(factor, compute_uv=False)[-1] > _NO_SPREAD:
+    def covariances(self) -> None:
+        for group in self.point.layout.groups:
+            if isinstance(group, Covariance) and group.size:
+                # A variance that the choice of latent unit fixes has no position.
+                where = np.r_[[-1] * group.sets_scale, self.parameters.where(group.name)]
+                factors = group.matrix(self.point[group.name].reshape(-1, group.size))
+                for factor, own in zip(factors, where.reshape(-1, group.size), strict=True):
+                    self._covariance(group, factor / self._error_sd(), own.astype(np.intp))
+
+    def _covariance(self, group: Covariance, factor: FloatArray, where: IntArray) -> None:
+        names, whitener, (rows, columns) = group.effects, group.whitener, group.entries
+        if np.linalg.svd(factor, compute_uv=False)[-1] > _NO_SPREAD:
             return
-        whitener = self.structure.coordinates.parts["random"]
-        zero = np.linalg.norm(whitener @ factor, axis=1) < _NO_SPREAD * np.linalg.norm(
-            whitener, axis=1
-        )
-        if self.structure.latent_scale == "intercept" and zero[0]:
+        lengths = np.linalg.norm([whitener @ factor, whitener], axis=2)
+        zero = lengths[0] < _NO_SPREAD * lengths[1]
+        if group.sets_scale and zero[0]:
             raise ValueError(
                 'The variance of the random intercept is 0, so latent_scale="intercept" is '
                 'undefined. Use latent_scale="residual".'
             )
-        rows, columns = self.point.layout.factor_entries
         at_zero = np.zeros_like(self.masked)
-        where = self.parameters.where("covariance")
-        if self.structure.latent_scale == "intercept":
-            rows, columns, where = rows[1:], columns[1:], where[:-1]
-        at_zero[where] = zero[rows] | zero[columns]
+        at_zero[where[zero[rows] | zero[columns]]] = True
         if zero.any():
-            variances = _listed([f"var({name})" for name, x in zip(names, zero, strict=True) if x])
+            variances = _listed([self.parameters.names[k] for k in where[rows == columns][zero]])
             self.report(
                 "boundary",
                 f"At the boundary, with a variance of 0: {variances}. The other estimates and "
@@ -136,20 +144,19 @@ class _Examination:
     def observation(self) -> None:
         observation = self.structure.observation
         for name in observation.scale_names:
-            if (which := self.open & self.section(name)).any():
+            own = self.section(name, *[ERROR] * (name == "sigma"))
+            if (which := self.open & own).any():
                 meaning = observation.limits.get(name, f"{name} is 0 or infinite")
-                where = (
-                    "" if which.sum() == self.section(name).sum() == 1 else "in some or all rows, "
-                )
+                where = "" if which.sum() == own.sum() == 1 else "in some or all rows, "
                 self.report(
                     "boundary",
                     f"{name} is at the boundary ({self.names(which)} is unbounded): {where}"
                     f"{meaning}. The other estimates and standard errors are valid.",
                     which,
                 )
-        if link := self.structure.link:
-            which = self.section("link")
-            which[which] = link.at_boundary(self.point.own)
+        for group in self.links:
+            which = self.section(group.name)
+            which[which] = group.link.at_boundary(self.point[group.name])
             if which.any():
                 self.report(
                     "note",
@@ -159,15 +166,19 @@ class _Examination:
                 )
 
     def components(self, sizes: FloatArray) -> list[str]:
-        mixing, means = self.structure.mixing, self.point.means
+        mixing, means = self.structure.mixing, self.point[COMPONENT]
         labels, marks = mixing.component_names, [""] * len(sizes)
         if len(sizes) == 1:
             return marks
         owner = np.array(
             [-1 if x.component is None else x.component for x in self.parameters.items]
         )
-        is_mean = self.section("component")
+        is_mean = self.section(COMPONENT)
         distance = np.linalg.norm(means[:, None] - means, axis=2) / self._error_sd()
+        for group in self.point.layout.groups:
+            if group.by_class and group.name not in (COMPONENT, MEMBERSHIP):
+                own = self.point[group.name]
+                distance += np.linalg.norm(own[:, None] - own, axis=2)
         distance[:, sizes < _EMPTY] = np.inf
         redundant, lost = [], np.zeros_like(self.masked)
         for k, size in enumerate(sizes):
@@ -207,8 +218,8 @@ class _Examination:
         return marks
 
     def vanishing_error(self) -> None:
-        link, runs_away = self.structure.link, (self.open & self.section("covariance")).any()
-        if link and runs_away and error_is_negligible(link, self.model.panel, self.point):
+        runs_away = (self.open & self.variances).any()
+        if self.links and runs_away and error_is_negligible(self.model.grouped, self.point):
             self.report(
                 "boundary",
                 "At the boundary: the random effects explain the scores with no error, so these "
@@ -219,17 +230,17 @@ class _Examination:
             )
 
     def remainder(self) -> None:
-        separated = self.open & (self.section("fixed") | self.section("membership"))
-        if separated.any() and not (self.open & self.section("covariance")).any():
+        separated = self.open & (self.section(FIXED, MEMBERSHIP))
+        if separated.any() and not (self.open & self.variances).any():
             self.report(
                 "separation",
                 f"Separation: no finite estimate for {self.names(separated)}, as when all of a "
                 "group has the highest or the lowest score, or is in one class. The value shown is "
                 "arbitrary and has no standard error. Remove the term or merge its levels.",
-                self.open & (separated | self.section("link")),
+                self.open & (separated | self.of_links),
             )
         if self.open.any():
-            is_harmless = not (self.open & ~self.section("link")).any()
+            is_harmless = not (self.open & ~self.of_links).any()
             self.report(
                 "note" if is_harmless else "boundary",
                 f"The data do not determine {self.names(self.open)}: the likelihood is flat "
@@ -239,14 +250,14 @@ class _Examination:
 
 
 def examine(
-    model: MixedModel, maximum: Maximum, jet: Jet, unbounded: BoolArray, sizes: FloatArray
+    model: Model, maximum: Maximum, jet: Jet, unbounded: BoolArray, sizes: FloatArray
 ) -> tuple[BoolArray, list[str], list[Finding]]:
     """The parameters that get no standard error, each component's mark, and the findings."""
     examination = _Examination(model, maximum, unbounded)
     examination.convergence(jet)
     if maximum.status != "converged":
         return examination.masked, [""] * len(sizes), examination.findings
-    examination.covariance()
+    examination.covariances()
     examination.observation()
     marks = examination.components(sizes)
     examination.vanishing_error()

@@ -1,8 +1,8 @@
 """Predictions that use no subject's scores, with their derivatives in the working parameters.
 
 A row depends on the parameters only through the mixture of normals that its latent level
-follows, and through the observation block's own. So derivatives cost a few evaluations,
-however many fixed effects, components and random effects there are.
+follows, and through the family's own. So derivatives cost a few evaluations, however many fixed
+effects, components and random effects there are.
 """
 
 from __future__ import annotations
@@ -12,142 +12,166 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr
 
-from mixedcog._typing import FloatArray
-from mixedcog.engine.layout import Point
-from mixedcog.engine.panel import Panel
+from mixedcog._typing import FloatArray, Index, IntArray
+from mixedcog.engine.data import GroupedData
+from mixedcog.engine.sources import Factor, transposed_by_row
 from mixedcog.numerics.roots import increasing_root
 from mixedcog.observation.errors import NORMAL
+from mixedcog.params.group import MEMBERSHIP
+from mixedcog.params.layout import Point
+from mixedcog.results.estimand import Estimand
 from mixedcog.results.quantities import Quantity, Spread
 
-# Steps of the differences: central in the latent level, forward in the block's parameters.
+# Steps of the differences: central in the latent level, forward in the family's parameters.
 _LEVEL_STEP = 1e-3
-_OWN_STEP = 1e-6
+_FAMILY_STEP = 1e-6
 # A spread under this many latent units is a variance at its boundary of 0.
 _NO_SPREAD = 1e-4
 
 
-class Linearised(NamedTuple):
-    """Values, (width, rows), and their Jacobian, (size, width, rows), if it was asked for."""
+class _Batch(NamedTuple):
+    """Components that share a family's parameters and a spread; ``run`` is their place here."""
 
-    value: FloatArray
-    jacobian: FloatArray | None
+    run: slice
+    params: FloatArray
+    factor: Factor
+    loading: FloatArray
+    spread: FloatArray
 
 
-class Population:
-    """The latent level of each row of a panel, in which every row is its own subject.
+class Marginal:
+    """The latent level of each row of some data, in which every row is its own subject.
 
     Attributes
     ----------
     shares, centre : ndarray, shape (C, rows)
         Each component's weight and mean.
-    spread : ndarray, shape (rows,)
-        The SD within a component.
     """
 
-    def __init__(self, panel: Panel, point: Point, component: int | None = None) -> None:
-        self.panel, self.point = panel, point
-        self._kept = slice(None) if component is None else slice(component, component + 1)
-        self.centre = panel.level(point)[self._kept]
-        shares = np.exp(panel.log_prior(point)) if len(self.centre) > 1 else 1.0
+    def __init__(self, data: GroupedData, point: Point, component: int | None = None) -> None:
+        self._data, self._layout, self._block = data, point.layout, data.blocks[0]
+        self._positions = point.layout.placement
+        if component is not None:
+            point, self._positions = point.select([component]), self._positions[[component]]
+        self.centre = self._block.linear[0].centre(point)
+        shares = np.exp(data.log_prior(point)) if len(self.centre) > 1 else 1.0
         self.shares = np.broadcast_to(shares, self.centre.shape)
-        self._loading = point.factor.T @ panel.random
-        self.spread = np.sqrt(np.square(self._loading).sum(axis=0))
+        self._z, self._batches = data.random_design(self._block.linear[0]), []
+        for run, batch in data.batches(point):
+            factor = data.factor(batch)
+            loading = factor.loadings(self._z, self._block.rows)
+            spread, params = np.linalg.norm(loading, axis=0), batch.working(self._block.groups)
+            self._batches.append(_Batch(run, params, factor, loading, spread))
+
+    def _add(
+        self, jacobian: FloatArray, run: slice, where: Index, design: FloatArray, by: FloatArray
+    ) -> None:
+        """Add derivatives, (width, C, rows), in a quantity with this design in some parameters."""
+        positions: IntArray = self._positions[run][:, where]
+        is_shared = (positions == positions[0]).all(axis=0)
+        jacobian[positions[0, is_shared]] += design[is_shared, None] * by.sum(axis=1)
+        if not is_shared.all():
+            jacobian[positions[:, ~is_shared]] += (
+                design[~is_shared, None] * by.swapaxes(0, 1)[:, None]
+            )
 
     def _chain(
-        self, by_centre: FloatArray, by_variance: Spread = 0.0, by_logit: Spread = 0.0
+        self, by_centre: FloatArray, by_variance: FloatArray, by_logit: FloatArray
     ) -> FloatArray:
-        """The Jacobian, from derivatives in each component's centre and logit, (width, C, rows).
-
-        Those in the variance are (width, rows).
-        """
-        panel, layout = self.panel, self.point.layout
-        width, _, n_rows = by_centre.shape
-        jacobian = np.zeros((layout.size, width, n_rows))
-        common, means, _, factor, logits = (jacobian[where] for where in layout.slices)
-        common[:] = panel.location[: layout.n_common, None] * by_centre.sum(axis=1)
-        for block, design, slopes in (
-            (means, panel.location[layout.n_common :], by_centre),
-            (logits, panel.membership[: layout.n_logits], by_logit),
-        ):
-            by_component = np.broadcast_to(slopes, by_centre.shape).swapaxes(0, 1)[:, None]
-            block.reshape(layout.n_components, len(design), width, n_rows)[self._kept] = (
-                by_component * design[:, None]
-            )
-        rows, columns = layout.factor_entries
-        factor[:] = (2 * panel.random[rows] * self._loading[columns])[:, None] * by_variance
+        """The Jacobian, from derivatives (width, C, rows) in each component's normal and odds."""
+        layout, level, every = self._layout, self._block.linear[0], slice(None)
+        jacobian = np.zeros((layout.size, len(by_centre), by_centre.shape[-1]))
+        self._add(jacobian, every, layout.where(level.groups), level.design, by_centre)
+        self._add(jacobian, every, layout.where([MEMBERSHIP]), self._data.membership, by_logit)
+        for run, _, factor, loading, _ in self._batches:
+            for piece in factor.pieces:
+                moved = transposed_by_row(piece.first, self._z[piece.columns], self._block.rows)
+                slopes = 2 * np.einsum("mar,ar->mr", moved, loading[piece.columns])
+                self._add(jacobian, run, piece.where, slopes, by_variance[:, run])
         return jacobian
 
     def _slopes(
-        self, quantity: Quantity, centre: FloatArray, spread: Spread
-    ) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """The quantity, and its derivatives in the centre and in the variance."""
+        self, quantity: Quantity, params: FloatArray, centre: FloatArray, spread: Spread
+    ) -> FloatArray:
+        """The quantity, and its derivatives in the centre and in the variance, on a first axis."""
         step = _LEVEL_STEP * quantity.observation.unit
         moved = centre + step * np.array([-1.0, 0.0, 1.0])[:, None, None]
-        values = quantity(self.point.own, self.panel.scores, moved, spread)
-        below, at, above = values.swapaxes(0, 1)
+        below, at, above = quantity(params, self._block.response, moved, spread).swapaxes(0, 1)
         # An average over a normal obeys the heat equation: d/dv is half of d2/dc2.
-        return at, (above - below) / (2 * step), (above - 2 * at + below) / (2 * step**2)
-
-    def _by_own(
-        self,
-        quantity: Quantity,
-        centre: FloatArray,
-        spread: Spread,
-        at: FloatArray,
-        by_centre: FloatArray,
-    ) -> FloatArray:
-        """Derivatives of ``at`` in the block's own parameters, on a new first axis."""
-        own = self.point.own
-        slopes = np.zeros((len(own), *at.shape))
-        if not quantity.is_of_score:
-            return slopes
-        # A link's first parameter only moves it along the latent scale.
-        first = int(quantity.observation.is_link)
-        slopes[:first] = -by_centre
-        for k in range(first, len(own)):
-            moved = own + _OWN_STEP * (np.arange(len(own)) == k)
-            slopes[k] = (quantity(moved, self.panel.scores, centre, spread) - at) / _OWN_STEP
-        return slopes
-
-    def average(self, quantity: Quantity, derivatives: bool = False) -> Linearised:
-        """The quantity, averaged over the random effects."""
-        shares, centre, spread = self.shares, self.centre, self.spread
-        if not derivatives:
-            at = quantity(self.point.own, self.panel.scores, centre, spread)
-            return Linearised((at * shares).sum(axis=1), None)
-        at, by_centre, by_variance = self._slopes(quantity, centre, spread)
-        value = (at * shares).sum(axis=1)
-        jacobian = self._chain(
-            by_centre * shares, (by_variance * shares).sum(axis=1), (at - value[:, None]) * shares
+        return np.array(
+            [at, (above - below) / (2 * step), (above - 2 * at + below) / (2 * step**2)]
         )
-        by_own = self._by_own(quantity, centre, spread, at, by_centre)
-        jacobian[self.point.layout.slices[2]] = (by_own * shares).sum(axis=2)
-        return Linearised(value, jacobian)
 
-    def typical(self, quantity: Quantity, derivatives: bool = False) -> Linearised:
+    def _add_family(
+        self,
+        jacobian: FloatArray,
+        quantity: Quantity,
+        batch: _Batch,
+        level: tuple[FloatArray, Spread],
+        at: FloatArray,
+    ) -> None:
+        """Add the derivatives in the family's own parameters of a batch's values ``at``."""
+        positions = self._positions[batch.run][:, self._layout.where(self._block.groups)]
+        shares = self.shares[batch.run]
+        for k, own in enumerate(positions.T if quantity.is_of_score else ()):
+            moved = batch.params + _FAMILY_STEP * (np.arange(len(batch.params)) == k)
+            slopes = (quantity(moved, self._block.response, *level) - at) * (shares / _FAMILY_STEP)
+            if (own == own[0]).all():
+                jacobian[own[0]] += slopes.sum(axis=1)
+            else:
+                jacobian[own] += slopes.swapaxes(0, 1)
+
+    def average(self, quantity: Quantity, derivatives: bool = False) -> Estimand:
+        """The quantity, (width, rows), averaged over the random effects."""
+        shares, response = self.shares, self._block.response
+        levels = [(self.centre[x.run], x.spread) for x in self._batches]
+        pairs = list(zip(self._batches, levels, strict=True))
+        if not derivatives:
+            parts = (quantity(x.params, response, *level) * shares[x.run] for x, level in pairs)
+            return Estimand.plain(np.concatenate(list(parts), axis=1).sum(axis=1))
+        at, by_centre, by_variance = np.concatenate(
+            [self._slopes(quantity, x.params, *level) for x, level in pairs], axis=2
+        )
+        value = (at * shares).sum(axis=1)
+        by_logit = (at - value[:, None]) * shares
+        jacobian = self._chain(by_centre * shares, by_variance * shares, by_logit)
+        for batch, level in pairs:
+            self._add_family(jacobian, quantity, batch, level, at[:, batch.run])
+        return Estimand(value, jacobian)
+
+    def typical(self, quantity: Quantity, derivatives: bool = False) -> Estimand:
         """The quantity at the median latent level, which no recoding of a covariate changes."""
         median, of_median = self._median(quantity.observation.unit)
+        weights = [self.shares[batch.run].sum(axis=0) for batch in self._batches]
+        pairs = list(zip(self._batches, weights, strict=True))
         if not derivatives:
-            return Linearised(quantity(self.point.own, self.panel.scores, median, 0.0)[:, 0], None)
-        at, by_centre, _ = self._slopes(quantity, median, 0.0)
-        jacobian = self._chain(*of_median) * by_centre[:, 0]
-        by_own = self._by_own(quantity, median, 0.0, at, by_centre)
-        jacobian[self.point.layout.slices[2]] = by_own[:, :, 0]
-        return Linearised(at[:, 0], jacobian)
+            parts = (quantity(x.params, self._block.response, median, 0.0) * w for x, w in pairs)
+            return Estimand.plain(np.concatenate(list(parts), axis=1).sum(axis=1))
+        slopes = [self._slopes(quantity, x.params, median, 0.0) for x in self._batches]
+        value, by_median, _ = np.einsum("bdwcr,br->dwr", slopes, weights)
+        by_centre, by_variance, by_logit = of_median[:, None] * by_median[:, None]
+        for batch, (at, _, _) in zip(self._batches, slopes, strict=True):
+            by_logit[:, batch.run] += (at - value[:, None]) * self.shares[batch.run]
+        jacobian = self._chain(by_centre, by_variance, by_logit)
+        for batch, (at, _, _) in zip(self._batches, slopes, strict=True):
+            self._add_family(jacobian, quantity, batch, (median, 0.0), at)
+        return Estimand(value, jacobian)
 
-    def _median(self, unit: float) -> tuple[FloatArray, tuple[FloatArray, Spread, Spread]]:
-        """The median, (1, rows), and its derivatives as ``_chain`` takes them."""
-        shares, centre = self.shares, self.centre
+    def _median(self, unit: float) -> tuple[FloatArray, FloatArray]:
+        """The median, (1, rows), and its derivatives as ``_chain`` takes them, (3, C, rows)."""
+        shares, centre, spread = self.shares, self.centre, np.empty(self.centre.shape)
+        for batch in self._batches:
+            spread[batch.run] = batch.spread
         order = centre.argsort(axis=0)
         rank = (np.take_along_axis(shares, order, 0).cumsum(axis=0) < 0.5).sum(axis=0)
         middle = np.take_along_axis(order, rank[None], 0)
-        median = np.take_along_axis(centre, middle, 0)
-        is_middle = 1.0 * (np.arange(len(centre))[:, None] == middle)
-        is_smooth = self.spread > _NO_SPREAD * unit
+        median, slopes = np.take_along_axis(centre, middle, 0), np.zeros((3, *centre.shape))
+        slopes[0] = np.arange(len(centre))[:, None] == middle
+        is_smooth = spread.max(axis=0) > _NO_SPREAD * unit
         if len(centre) == 1 or not is_smooth.any():
-            return median, (is_middle[None], 0.0, 0.0)
+            return median, slopes
 
-        spread = np.where(is_smooth, self.spread, unit)
+        spread = np.where(is_smooth, np.maximum(spread, _NO_SPREAD * unit), unit)
         root = increasing_root(
             lambda level: (shares * ndtr((level - centre) / spread)).sum(axis=0) - 0.5,
             centre.min(axis=0),
@@ -155,8 +179,7 @@ class Population:
         )
         z = (root - centre) / spread
         heights = shares * np.exp(np.maximum(NORMAL.log_pdf(z), -300.0)) / spread
-        density = heights.sum(axis=0)
-        by_centre = np.where(is_smooth, heights / density, is_middle)
-        by_variance = is_smooth * (by_centre * z).sum(axis=0) / (2 * spread)
-        by_logit = is_smooth * shares * (0.5 - ndtr(z)) / density
-        return np.where(is_smooth, root, median), (by_centre[None], by_variance, by_logit)
+        smooth = np.array([heights, heights * z / (2 * spread), shares * (0.5 - ndtr(z))])
+        return np.where(is_smooth, root, median), np.where(
+            is_smooth, smooth / heights.sum(axis=0), slopes
+        )

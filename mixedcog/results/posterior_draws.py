@@ -3,79 +3,52 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from mixedcog._typing import FloatArray, IntArray
-from mixedcog.engine.layout import Point
+from mixedcog.engine.block import Block, BlockAt
+from mixedcog.engine.closed_form import ClosedForm
+from mixedcog.engine.data import GroupedData
 from mixedcog.engine.likelihood import Likelihood, Posterior
 from mixedcog.numerics.rules import MAX_DIMENSIONS
-from mixedcog.observation.base import Observation, Predictor
-from mixedcog.observation.continuous import Continuous, Rounded, fixed
-from mixedcog.observation.errors import OPEN_END
-from mixedcog.observation.scores import Scores
+from mixedcog.observation.continuous import Continuous
+from mixedcog.observation.rounded import Clipped, Rounded
+from mixedcog.params.layout import Point
 
 # Metropolis steps from a node of the posterior, and the proposal's degrees of freedom.
 _STEPS = 16
 _DEGREES = 5.0
-# Half the width, in error SDs, of an interval whose probability stands in for a density.
-_NARROW = 1e-4
+# The slack of the integrals from which the chains start.
+_START_SLACK = 20.0
 
 
-class Clipped(Rounded):
-    """Continuous scores of a bounded model, where a score at an end stands for all beyond it."""
+class Drawn(NamedTuple):
+    """Each subject's component, and for each block its first linear predictor in each row."""
 
-    def predictors(self, coefficients: FloatArray, scores: Scores) -> list[Predictor]:
-        model, own = self._model, self._own
-        floor, ceiling = model.at_ends(scores.y)
-        latent, sigma = model.to_latent(own, scores.y), model.sigma(own, scores)
-        lower = np.where(floor, -OPEN_END, latent - _NARROW * sigma)
-        upper = np.where(ceiling, OPEN_END, latent + _NARROW * sigma)
-        return [fixed(lower), fixed(upper), fixed(sigma)]
-
-
-def _as_drawn(observation: Observation, own: FloatArray) -> Observation:
-    """The block whose likelihood is that of ``observation.draw``, which may round and clip."""
-    if not (isinstance(observation, Continuous) and observation.bounded):
-        return observation
-    return (Rounded if observation.rounds else Clipped)(observation, own, "score")
-
-
-class _Start(NamedTuple):
-    """By subject: a drawn component, a node drawn within it, and its mean and covariance."""
-
-    subjects: IntArray
     component: IntArray
-    node: FloatArray
-    mean: FloatArray
-    covariance: FloatArray
+    levels: list[FloatArray]
+
+
+def _as_drawn(data: GroupedData, point: Point) -> GroupedData:
+    """The data under the likelihood of each family's ``draw``, which may round and clip."""
+
+    def of_block(block: Block) -> Block:
+        family = block.family
+        if not (isinstance(family, Continuous) and family.bounded):
+            return block
+        kind = Rounded if family.rounds else Clipped
+        return replace(block, family=kind(family, point.working(block.groups)))
+
+    blocks = tuple(map(of_block, data.blocks))
+    return data if blocks == data.blocks else replace(data, blocks=blocks)
 
 
 def _choose(weights: FloatArray, uniform: FloatArray) -> IntArray:
     """For each row of weights, a column drawn in proportion to them."""
     return np.asarray((weights.cumsum(axis=1)[:, :-1] < uniform[:, None]).sum(axis=1))
-
-
-def _starts(likelihood: Likelihood, point: Point, rng: np.random.Generator) -> _Start:
-    uniform = rng.random((2, likelihood.panel.n_subjects))
-
-    def on_tile(posterior: Posterior) -> _Start:
-        subjects, components, (weights, nodes, within) = posterior
-        each = np.arange(len(subjects))
-        component = _choose(components.T, uniform[0, subjects])
-        weights, nodes = weights[component, :, each], nodes[component, :, :, each]
-        mean = np.einsum("nk,nak->na", weights, nodes)
-        centred = nodes - mean[:, :, None]
-        covariance = (centred * weights[:, None]) @ centred.swapaxes(1, 2)
-        if within is not None:
-            covariance += within.transpose(2, 0, 1)
-        node = nodes[each, :, _choose(weights, uniform[1, subjects])]
-        return _Start(subjects, component, node, mean, covariance)
-
-    parts = list(map(np.concatenate, zip(*likelihood.map_posteriors(point, on_tile), strict=True)))
-    order = parts[0].argsort()
-    return _Start(*(part[order] for part in parts))
 
 
 def _metropolis(
@@ -97,41 +70,69 @@ def _metropolis(
     return x
 
 
-def draw_levels(likelihood: Likelihood, point: Point, rng: np.random.Generator) -> FloatArray:
-    """Each row's latent level, at one draw of its subject's component and Gaussian effects.
+def _linear_values(block: BlockAt, component: IntArray, v: FloatArray) -> list[FloatArray]:
+    """A block's linear predictors, given each subject's component in the batch and v, (n, q)."""
+    rows = block.rows
+    own = np.minimum(component, len(block.centres[0]) - 1)[rows.subject], np.arange(rows.n_rows)
+    values = [centre[own] for centre in block.centres]
+    for r, loading in block.loadings.items():
+        values[r] += np.einsum("ar,ar->r", loading, rows.spread(v.T))
+    return values
 
-    A quadrature rule has too few nodes to draw from, so a node only starts a short chain
-    whose target is the exact posterior.
-    """
-    panel, observation = likelihood.panel, _as_drawn(likelihood.observation, point.own)
-    if observation is not likelihood.observation and len(panel.random) <= MAX_DIMENSIONS:
-        likelihood = Likelihood(observation, panel)
-        likelihood.refine(point)
-    start = _starts(likelihood, point, rng)
-    level = panel.level(point)[start.component[panel.subject], np.arange(panel.n_rows)]
-    if not point.factor.any():
-        return level
 
-    # Standard normal effects v, in the directions that have any variance.
-    axes, sizes, _ = np.linalg.svd(point.factor)
-    kept = sizes > 1e-6 * sizes[0]
-    to_v, loading = (axes[:, kept] / sizes[kept]), (axes[:, kept] * sizes[kept]).T @ panel.random
-    mean = start.mean @ to_v
-    root = np.linalg.cholesky(to_v.T @ start.covariance @ to_v + 1e-12 * np.eye(len(loading)))
+def _draw_tile(posterior: Posterior, point: Point, uniform: FloatArray) -> Drawn:
+    """A rule has too few nodes to draw from, so a node only starts a short chain."""
+    data, (weights, nodes, within) = _as_drawn(posterior.data, point), posterior.effects
+    each = np.arange(data.n_subjects)
+    component = _choose(posterior.components.T, uniform[0])
+    rng = np.random.default_rng(int(uniform[1, 0] * 2**53))  # Its own, whichever thread runs it.
+    weights, nodes = weights[component, :, each], nodes[component, :, :, each]
+    mean = np.einsum("nk,nak->na", weights, nodes)
+    centred = nodes - mean[:, :, None]
+    covariance = (centred * weights[:, None]) @ centred.mT + 1e-12 * np.eye(data.n_random)
+    root = np.linalg.cholesky(covariance + (0 if within is None else within[component, ..., each]))
+    node = centred[each, :, _choose(weights, uniform[1])]
+    start = np.linalg.solve(root, node[:, :, None])[:, :, 0]
 
-    def effects(x: FloatArray) -> tuple[FloatArray, FloatArray]:
-        v = mean + np.einsum("nab,nb->na", root, x)
-        return v, level + np.einsum("ar,ar->r", loading, panel.spread(v.T))
+    def effects(x: FloatArray) -> FloatArray:
+        return np.asarray(mean + np.einsum("nab,nb->na", root, x))
 
-    if likelihood.is_exact and likelihood.observation is observation:
-        return effects(rng.standard_normal(mean.shape))[1]
+    levels = [np.empty(block.rows.n_rows) for block in data.blocks]
+    for run, batch in data.batches(point):
+        factor = data.factor(batch)
+        inside = data.blocks_at(batch, factor, inside=True)
 
-    predictors = observation.predictors_at(point.own, panel.scores)
+        def log_posterior(x: FloatArray, blocks: list[BlockAt] = inside) -> FloatArray:
+            v = effects(x)
+            logs = (
+                at.rows.total(at.density(_linear_values(at, component, v)).log) for at in blocks
+            )
+            return np.asarray(sum(logs) - 0.5 * (v * v).sum(axis=1))
 
-    def log_posterior(x: FloatArray) -> FloatArray:
-        v, eta = effects(x)
-        log_density = observation.density(eta, predictors, panel.scores).log
-        return np.asarray(panel.total(log_density) - 0.5 * (v * v).sum(axis=1))
+        is_normal = ClosedForm.suits(data)
+        x = rng.standard_normal(mean.shape) if is_normal else _metropolis(log_posterior, start, rng)
+        is_own = np.isin(component, np.arange(point.n_components)[run])
+        for at in inside + data.blocks_at(batch, factor, inside=False):
+            drawn, rows = _linear_values(at, component, effects(x))[0], is_own[at.rows.subject]
+            levels[data.blocks.index(at.block)][rows] = drawn[rows]
+    return Drawn(component, levels)
 
-    first = np.linalg.solve(root, (start.node @ to_v - mean)[:, :, None])[:, :, 0]
-    return effects(_metropolis(log_posterior, first, rng))[1]
+
+def draw_levels(likelihood: Likelihood, point: Point, rng: np.random.Generator) -> Drawn:
+    """One draw of each subject's component and Gaussian effects, and the levels that follow."""
+    data, uniform = _as_drawn(likelihood.data, point), rng.random((2, likelihood.data.n_subjects))
+    if data is not likelihood.data and data.n_random <= MAX_DIMENSIONS:
+        likelihood = Likelihood.of(data).refine(point, _START_SLACK)[0]
+    result = Drawn(
+        np.empty(data.n_subjects, dtype=np.intp), [np.empty(x.rows.n_rows) for x in data.blocks]
+    )
+
+    def fill(posterior: Posterior) -> None:
+        subjects = posterior.subjects
+        drawn = _draw_tile(posterior, point, uniform[:, subjects])
+        result.component[subjects] = drawn.component
+        for block, every, own in zip(data.blocks, result.levels, drawn.levels, strict=True):
+            every[block.rows.rows_of(subjects)] = own
+
+    likelihood.map_posteriors(point, fill)
+    return result

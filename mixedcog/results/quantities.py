@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,10 @@ import pandas as pd
 from mixedcog._typing import FloatArray
 from mixedcog.numerics.jet import Jet
 from mixedcog.observation.grid import MAX_SCORES
-from mixedcog.observation.scores import Scores
-
-if TYPE_CHECKING:
-    from mixedcog.results.base import ResultsBase
+from mixedcog.params.layout import Point
+from mixedcog.response import Response
+from mixedcog.results.estimand import Estimand
+from mixedcog.results.fit import Fit
 
 Spread = FloatArray | float
 
@@ -35,10 +35,10 @@ class Quantity(ABC):
     is_peaked: ClassVar[bool] = False
     columns: pd.Index[Any] | None = None
 
-    def __init__(self, results: ResultsBase) -> None:
-        self.results = results
-        self.observation = results.structure.observation
-        self.response = results.structure.design.response_name
+    def __init__(self, fit: Fit) -> None:
+        self.fit = fit
+        self.observation = fit.structure.observation
+        self.score = fit.structure.design.response_name
 
     @property
     @abstractmethod
@@ -52,7 +52,7 @@ class Quantity(ABC):
 
     @abstractmethod
     def __call__(
-        self, own: FloatArray, scores: Scores, centre: FloatArray, spread: Spread
+        self, params: FloatArray, response: Response, centre: FloatArray, spread: Spread
     ) -> FloatArray:
         """Its mean over a normal latent level, with ``width`` values on a new first axis."""
 
@@ -67,13 +67,9 @@ class Quantity(ABC):
         """The least and the most that it can be, if it is bounded."""
         return None
 
-    def reported(self, value: FloatArray, theta: FloatArray) -> FloatArray:
-        """Its value, on the scale that users see."""
-        return value
-
-    def reported_jacobian(self, value: FloatArray, jacobian: FloatArray) -> FloatArray:
-        """The Jacobian of ``reported`` at the estimates, shape (size, width, rows)."""
-        return jacobian
+    def reported(self, found: Estimand, point: Point) -> Estimand:
+        """Its values at a point, on the scale that users see."""
+        return found
 
 
 class Mean(Quantity):
@@ -81,25 +77,28 @@ class Mean(Quantity):
 
     @property
     def name(self) -> str:
-        return f"mean {self.response}"
+        return f"mean {self.score}"
 
     def __call__(
-        self, own: FloatArray, scores: Scores, centre: FloatArray, spread: Spread
+        self, params: FloatArray, response: Response, centre: FloatArray, spread: Spread
     ) -> FloatArray:
-        return self.observation.mean(own, scores, centre, spread)[None]
+        return self.observation.mean(params, response, centre, spread)[None]
 
     def needs(self, part: str) -> bool:
         """Found by trial, so that a new family has nothing to declare."""
         if part == "random" and self.observation.bounded:
             return True
-        parts, own = self.results.structure.coordinates.parts, self.results.point.own
+        parts, params = (
+            self.fit.structure.coordinates.parts,
+            self.fit.point.working(self.fit.structure.family_groups),
+        )
         designs = {
             name: np.full((len(parts[name]), 1), np.nan if name == part else 0.0)
             for name in self.observation.scale_names
         }
-        scores, centre = Scores(np.zeros(1), np.ones(1), designs), np.array([0.3])
-        moved = self(own, scores, centre, float(part == "random"))
-        return not np.array_equal(self(own, scores, centre, 0.0), moved)
+        response, centre = Response(np.zeros(1), np.ones(1), designs), np.array([0.3])
+        moved = self(params, response, centre, float(part == "random"))
+        return not np.array_equal(self(params, response, centre, 0.0), moved)
 
     def limits(self, trials: FloatArray | None) -> tuple[float, Spread] | None:
         observation = self.observation
@@ -117,25 +116,24 @@ class Latent(Quantity):
 
     @property
     def name(self) -> str:
-        return f"latent level of {self.response}"
+        return f"latent level of {self.score}"
 
     def __call__(
-        self, own: FloatArray, scores: Scores, centre: FloatArray, spread: Spread
+        self, params: FloatArray, response: Response, centre: FloatArray, spread: Spread
     ) -> FloatArray:
         return centre[None]
 
     def needs(self, part: str) -> bool:
         return False
 
-    def reported(self, value: FloatArray, theta: FloatArray) -> FloatArray:
-        shift, scale = self.results.parameters.latent_map(Jet.variables(theta))
-        return (value + shift.value) / scale.value
-
-    def reported_jacobian(self, value: FloatArray, jacobian: FloatArray) -> FloatArray:
-        shift, scale = self.results.parameters.latent_map(self.results.theta)
-        by_shift, by_scale = (part.jacobian.reshape(-1, 1, 1) for part in (shift, scale))
-        reported = (value + shift.value) / scale.value
-        return (jacobian + by_shift - by_scale * reported) / scale.value
+    def reported(self, found: Estimand, point: Point) -> Estimand:
+        working = self.fit.parameters.view(Jet.variables(point.theta))
+        shift, scale, shape = working.shift, working.scale, (-1, *[1] * found.value.ndim)
+        value = (found.value + shift.value) / scale.value
+        if not len(found.jacobian):
+            return Estimand.plain(value)
+        moved = shift.jacobian.reshape(shape) - scale.jacobian.reshape(shape) * value
+        return Estimand(value, (found.jacobian + moved) / scale.value)
 
 
 class Probabilities(Quantity):
@@ -143,8 +141,8 @@ class Probabilities(Quantity):
 
     is_peaked = True
 
-    def __init__(self, results: ResultsBase) -> None:
-        super().__init__(results)
+    def __init__(self, fit: Fit) -> None:
+        super().__init__(fit)
         self._label()
 
     def _label(self) -> None:
@@ -153,25 +151,25 @@ class Probabilities(Quantity):
         if levels is None or scores is None:
             raise ValueError(
                 f'which="prob" needs whole-number scores, or others in equal steps, with at most '
-                f"{MAX_SCORES:,} in their range, which {self.response!r} does not have. Use "
+                f"{MAX_SCORES:,} in their range, which {self.score!r} does not have. Use "
                 'which="mean", or simulate().'
             )
-        labels = self.results.structure.design.response_levels
+        labels = self.fit.structure.design.response_levels
         if labels is not None:
             scores = np.arange(float(len(labels)))
         is_whole = (scores == np.rint(scores)).all() and np.abs(scores).max() < 2**53
         names = scores.astype(np.int64) if is_whole else scores
-        self.columns = pd.Index(names if labels is None else list(labels), name=self.response)
+        self.columns = pd.Index(names if labels is None else list(labels), name=self.score)
         self._places = scores.searchsorted(levels)
 
     @property
     def name(self) -> str:
-        return f"probability of {self.response}"
+        return f"probability of {self.score}"
 
     def __call__(
-        self, own: FloatArray, scores: Scores, centre: FloatArray, spread: Spread
+        self, params: FloatArray, response: Response, centre: FloatArray, spread: Spread
     ) -> FloatArray:
-        chances = np.maximum(self.observation.probabilities(own, scores, centre, spread), 0.0)
+        chances = np.maximum(self.observation.probabilities(params, response, centre, spread), 0.0)
         if len(chances) == self.width:
             return chances
         every = np.zeros((self.width, *chances.shape[1:]))
@@ -183,7 +181,7 @@ class Probabilities(Quantity):
         if most >= MAX_SCORES:
             raise ValueError(
                 f'which="prob" gives a column a score, for at most {MAX_SCORES:,} scores; '
-                f'{self.response} has a row with {most:g} items. Use which="mean".'
+                f'{self.score} has a row with {most:g} items. Use which="mean".'
             )
         if most >= self.width:
             self.observation = copy.copy(self.observation)
@@ -194,7 +192,7 @@ class Probabilities(Quantity):
         return 0.0, 1.0
 
 
-def quantity_of(results: ResultsBase, which: str) -> Quantity:
+def quantity_of(fit: Fit, which: str) -> Quantity:
     """The quantity that ``which=`` names."""
     kinds: dict[str, type[Mean | Latent | Probabilities]] = {
         "mean": Mean,
@@ -203,4 +201,4 @@ def quantity_of(results: ResultsBase, which: str) -> Quantity:
     }
     if not isinstance(which, str) or which not in kinds:
         raise ValueError(f'which must be "mean", "latent" or "prob"; got {which!r}.')
-    return kinds[which](results)
+    return kinds[which](fit)

@@ -9,12 +9,14 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from mixedcog._typing import FloatArray, IntArray
-from mixedcog.engine.threads import numerical_work
 from mixedcog.formula import Design
-from mixedcog.models.base import MixedModel
-from mixedcog.models.draws import take_subjects
 from mixedcog.numerics.jet import Jet
-from mixedcog.results.base import ResultsBase
+from mixedcog.numerics.threads import numerical_work
+from mixedcog.results.fit import Fit
+from mixedcog.results.fitting import fit_model
+from mixedcog.spec.draws import take_subjects
+from mixedcog.spec.model import Model
+from mixedcog.spec.structure import LINK
 
 # Frequency weights that sum to more than this are not listed one by one.
 _MOST_LISTED = 5_000_000
@@ -39,12 +41,11 @@ class Replicate(NamedTuple):
     events: frozenset[str] = frozenset()
 
 
-def _posterior(results: ResultsBase) -> FloatArray:
-    point = results.point
-    return results.likelihood().mixed(point).posterior
+def _posterior(results: Fit) -> FloatArray:
+    return results.objective.likelihood.mixed(results.point).posterior
 
 
-def _cuts_around(model: MixedModel, levels: FloatArray) -> IntArray:
+def _cuts_around(model: Model, levels: FloatArray) -> IntArray:
     """For each cut between ``levels``, its place among ``[-inf, the model's cuts, inf]``.
 
     The maximum gives an absent score no probability, so the cuts on its two sides coincide.
@@ -59,7 +60,7 @@ class Resampler:
 
     Attributes
     ----------
-    model : MixedModel
+    model : Model
     design : Design
         The model's, with frequency weights that count how often each subject was drawn.
     posterior : ndarray, shape (C, n), optional
@@ -68,13 +69,13 @@ class Resampler:
         The original estimates, if refits climb from there in place of a search.
     """
 
-    model: MixedModel
+    model: Model
     design: Design
     posterior: FloatArray | None
     start: FloatArray | None
 
     @classmethod
-    def of(cls, results: ResultsBase, search: bool) -> Resampler:
+    def of(cls, results: Fit, search: bool) -> Resampler:
         """The resampler of a fit."""
         design = replace(results.structure.design, weights=None, freq_weights="draws")
         if results.structure.layout.n_components == 1:
@@ -85,7 +86,7 @@ class Resampler:
 
     def weights(self, rng: np.random.Generator) -> FloatArray:
         """How often each subject is drawn, times any sampling weight."""
-        given = self.model.panel.weights
+        given = self.model.grouped.weights
         is_sampled = self.model.structure.design.weights is not None
         repeats = np.rint(np.ones_like(given) if is_sampled else given).astype(np.int64)
         total = int(repeats.sum())
@@ -104,7 +105,7 @@ class Resampler:
                 model = self.model.with_rows(rows, self.design)
                 if model.structure.common_names != self.model.structure.common_names:
                     return Replicate(None, "A fixed effect could not be estimated.")
-                refit = model.fit_quietly(self._start_for(model), cov_type="nonrobust")
+                refit = Fit(model, fit_model(model, self._start_for(model), "nonrobust"))
             except ValueError as error:
                 # The first sentence has the cause; the rest is advice about the user's data.
                 return Replicate(None, str(error).split(". ")[0].rstrip(".") + ".")
@@ -117,27 +118,27 @@ class Resampler:
             events.add("cut")
         return Replicate(params, events=frozenset(events))
 
-    def _start_for(self, model: MixedModel) -> FloatArray | None:
+    def _start_for(self, model: Model) -> FloatArray | None:
         if self.start is None or len(self.start) == len(model.parameters):
             return self.start
-        cuts, levels = self.model.parameters.where("link"), model.structure.observation.levels
+        cuts, levels = self.model.parameters.where(LINK), model.structure.observation.levels
         assert levels is not None
         kept = cuts[_cuts_around(self.model, levels) - 1]
         return np.delete(self.start, np.setdiff1d(cuts, kept))
 
-    def _matched(self, refit: ResultsBase, subjects: IntArray) -> FloatArray:
+    def _matched(self, refit: Fit, subjects: IntArray) -> FloatArray:
         """The refit's parameters, with each component in the place of the one it shares most with.
 
         Sharing subjects is a likeness that no shift or stretch of the latent scale alters.
         """
         if self.posterior is None:
             return refit.estimate.params
-        overlap = (self.posterior[:, subjects] * refit.model.panel.weights) @ _posterior(refit).T
+        overlap = (self.posterior[:, subjects] * refit.model.grouped.weights) @ _posterior(refit).T
         point = refit.point.select(linear_sum_assignment(overlap, maximize=True)[1])
         return refit.parameters.reported(Jet.variables(point.theta)).value
 
-    def _with_every_cut(self, model: MixedModel, params: FloatArray) -> FloatArray:
-        where, levels = model.parameters.where("link"), self.model.structure.observation.levels
+    def _with_every_cut(self, model: Model, params: FloatArray) -> FloatArray:
+        where, levels = model.parameters.where(LINK), self.model.structure.observation.levels
         assert levels is not None
         cuts = np.r_[-np.inf, params[where], np.inf][_cuts_around(model, levels)]
         return np.concatenate([params[: where[0]], cuts, params[where[-1] + 1 :]])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,105 +11,94 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from mixedcog._warn import warn
 from mixedcog.formula import Rows
-from mixedcog.models.checks import check_membership
-from mixedcog.models.draws import draw_scores
 from mixedcog.parallel import Seed, check_count, generator, run_tasks, seeds
-from mixedcog.results.base import ResultsBase
 from mixedcog.results.bootstrap import BootstrapResults
+from mixedcog.results.fit import Fit
 from mixedcog.results.replicates import Resampler
 from mixedcog.results.targets import counts_items, trials_of, warn_outside
+from mixedcog.spec.checks import check_membership
+from mixedcog.spec.draws import draw_scores
 
 # The share of failed replicates above which leaving them out matters.
 _MANY_FAILURES = 0.02
 
 
-class Resampling(ResultsBase):
-    """New data from the fitted model, and refits to resampled subjects."""
+def simulate(fit: Fit, newdata: Any = None, rng: Seed = None) -> pd.Series[Any]:
+    """Scores of new subjects, each with a new component and new random effects.
 
-    def simulate(self, newdata: Any = None, rng: Seed = None) -> pd.Series[Any]:
-        """Scores of new subjects, each with a new component and new random effects.
+    Parameters
+    ----------
+    newdata : DataFrame, optional
+        Visits, with covariates and ids; by default those that were fitted. Rows with
+        one id share their random effects, and an id means nothing more. Scores and
+        weights are not read.
+    rng : int or numpy.random.Generator, optional
 
-        Parameters
-        ----------
-        newdata : DataFrame, optional
-            Visits, with covariates and ids; by default those that were fitted. Rows with
-            one id share their random effects, and an id means nothing more. Scores and
-            weights are not read.
-        rng : int or numpy.random.Generator, optional
+    Returns
+    -------
+    Series
+        For the fitted rows, or for every row of ``newdata`` (missing where it lacks a
+        value), under their labels. It holds categories if the response does, and the
+        number correct if the response is ``cbind``.
+    """
+    random, design = generator(rng), fit.structure.design
+    rows = fit.model.rows if newdata is None else _visits(fit, newdata)
+    scores, trials = np.full(len(rows.index), np.nan), rows.trials
+    if len(rows.subject):
+        places = replace(rows, y=None, trials=None if trials is None else np.nan_to_num(trials))
+        scores[rows.positions] = draw_scores(fit.structure.scores(places), fit.point, random)
+    if trials is not None:
+        scores[rows.positions[np.isnan(trials)]] = np.nan
+    values: Any = scores
+    if design.response_levels is not None:
+        codes = np.nan_to_num(scores, nan=-1).astype(np.intp)
+        values = pd.Categorical.from_codes(codes, pd.Index(design.response_levels), True)
+    simulated = pd.Series(values, rows.index, name=design.response_name)
+    return simulated.iloc[np.sort(rows.positions)] if newdata is None else simulated
 
-        Returns
-        -------
-        Series
-            For the fitted rows, or for every row of ``newdata`` (missing where it lacks a
-            value), under their labels. It holds categories if the response does, and the
-            number correct if the response is ``cbind``.
-        """
-        random, design = generator(rng), self.structure.design
-        if newdata is None:
-            rows, panel = self.model.rows, self.model.panel
-        else:
-            rows = self._visits(newdata)
-            panel = self.structure.panel(rows)
-        scores, trials = np.full(len(rows.index), np.nan), rows.trials
-        if len(rows.subject):
-            if trials is not None:
-                panel = replace(panel, scores=replace(panel.scores, trials=np.nan_to_num(trials)))
-            scores[rows.positions] = draw_scores(self.structure, self.point, panel, random)
-        if trials is not None:
-            scores[rows.positions[np.isnan(trials)]] = np.nan
-        values: Any = scores
-        if design.response_levels is not None:
-            codes = np.nan_to_num(scores, nan=-1).astype(np.intp)
-            values = pd.Categorical.from_codes(codes, pd.Index(design.response_levels), True)
-        simulated = pd.Series(values, rows.index, name=design.response_name)
-        return simulated.iloc[np.sort(rows.positions)] if newdata is None else simulated
 
-    @property
-    def _results(self) -> Self:
-        """What statsmodels' ``MICE`` pools: it expects a wrapper with the results inside."""
-        return self
+def _visits(fit: Fit, newdata: Any) -> Rows:
+    structure, design = fit.structure, fit.structure.design
+    rows = design.rows(newdata, groups=structure.has_effects)
+    check_membership(design, rows)
+    warn_outside(design, rows.frame)
+    if counts_items(structure):
+        rows = replace(rows, trials=trials_of(design, newdata)[rows.positions])
+    return rows
 
-    def _visits(self, newdata: Any) -> Rows:
-        structure, design = self.structure, self.structure.design
-        rows = design.rows(newdata, groups=bool(structure.random_names or structure.varying_names))
-        check_membership(design, rows)
-        warn_outside(design, rows.frame)
-        if counts_items(structure):
-            rows = replace(rows, trials=trials_of(design, newdata)[rows.positions])
-        return rows
 
-    def bootstrap(
-        self, n: int = 200, rng: Seed = None, n_jobs: int | None = None, *, search: bool = True
-    ) -> BootstrapResults:
-        """Refit the model to samples of whole subjects, drawn with replacement.
+def bootstrap(
+    fit: Fit, n: int = 200, rng: Seed = None, n_jobs: int | None = None, *, search: bool = True
+) -> BootstrapResults:
+    """Refit the model to samples of whole subjects, drawn with replacement.
 
-        Parameters
-        ----------
-        n : int
-            The number of replicates.
-        rng : int or numpy.random.Generator, optional
-            One seed gives one result, whatever ``n_jobs`` is.
-        n_jobs : int, optional
-            The number of worker processes; -1 is one a core. ``joblib.parallel_config``
-            can choose another backend, such as a Dask cluster.
-        search : bool
-            With mass points or classes, whether each replicate searches for its best
-            maximum as ``fit`` does. Otherwise it climbs from this fit's estimates, which
-            is tens of times faster but can stop at a lower maximum.
+    Parameters
+    ----------
+    n : int
+        The number of replicates.
+    rng : int or numpy.random.Generator, optional
+        One seed gives one result, whatever ``n_jobs`` is.
+    n_jobs : int, optional
+        The number of worker processes; -1 is one a core. ``joblib.parallel_config``
+        can choose another backend, such as a Dask cluster.
+    search : bool
+        With mass points or classes, whether each replicate searches for its best
+        maximum as ``fit`` does. Otherwise it climbs from this fit's estimates, which
+        is tens of times faster but can stop at a lower maximum.
 
-        Returns
-        -------
-        BootstrapResults
-            With a warning if more than 2% of the replicates failed.
+    Returns
+    -------
+    BootstrapResults
+        With a warning if more than 2% of the replicates failed.
 
-        Notes
-        -----
-        A frequency weight stands for that many subjects, each drawn on its own. A sampling
-        weight stays with its subject. Every replicate keeps the fit's knots and centres.
-        """
-        tasks = seeds(rng, check_count("n", n, least=2))
-        replicates = run_tasks(Resampler.of(self, search), tasks, n_jobs, "Bootstrap")
-        outcome = BootstrapResults(self, list(replicates), search)
-        if outcome.n_failed > _MANY_FAILURES * n:
-            warn(outcome.failure_message, ConvergenceWarning)
-        return outcome
+    Notes
+    -----
+    A frequency weight stands for that many subjects, each drawn on its own. A sampling
+    weight stays with its subject. Every replicate keeps the fit's knots and centres.
+    """
+    tasks = seeds(rng, check_count("n", n, least=2))
+    replicates = run_tasks(Resampler.of(fit, search), tasks, n_jobs, "Bootstrap")
+    outcome = BootstrapResults(fit, list(replicates), search)
+    if outcome.n_failed > _MANY_FAILURES * n:
+        warn(outcome.failure_message, ConvergenceWarning)
+    return outcome

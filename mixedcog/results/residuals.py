@@ -7,12 +7,13 @@ import pandas as pd
 from scipy.special import ndtri
 
 from mixedcog._typing import FloatArray
-from mixedcog.engine.threads import numerical_work, thread_map
 from mixedcog.numerics.roots import increasing_root, widen
+from mixedcog.numerics.threads import numerical_work, thread_map
 from mixedcog.parallel import Seed, generator
 from mixedcog.results.conditional import Conditional
+from mixedcog.results.fit import Fit
 from mixedcog.results.posterior_draws import draw_levels
-from mixedcog.results.prediction import Prediction
+from mixedcog.results.prediction import predict
 from mixedcog.results.quantities import Mean
 from mixedcog.results.targets import Targets, chunks
 
@@ -20,73 +21,88 @@ from mixedcog.results.targets import Targets, chunks
 _TAIL = 2.0**-53
 
 
-class Residuals(Prediction):
-    """Fitted values and residuals."""
+def fittedvalues(fit: Fit) -> pd.Series[float]:
+    """Each row's expected score, given all its subject's scores."""
+    fitted: pd.Series[float] = predict(fit, level="subject")
+    return fitted
 
-    @property
-    def fittedvalues(self) -> pd.Series[float]:
-        """Each row's expected score, given all its subject's scores."""
-        fitted: pd.Series[float] = self.predict(level="subject")
-        return fitted
 
-    @property
-    def fittedvalues_marginal(self) -> pd.Series[float]:
-        """Each row's expected score from its covariates alone: the population mean."""
-        fitted: pd.Series[float] = self.predict()
-        return fitted
+def fittedvalues_marginal(fit: Fit) -> pd.Series[float]:
+    """Each row's expected score from its covariates alone: the population mean."""
+    fitted: pd.Series[float] = predict(fit)
+    return fitted
 
-    @property
-    def resid(self) -> pd.Series[float]:
-        """The score less ``fittedvalues``, in points. To check a model, use ``resid_quantile``."""
-        fitted = self.fittedvalues
-        return fitted.rsub(np.asarray(self.endog)).rename("residual")
 
-    def resid_quantile(self, rng: Seed = None, kind: str = "posterior") -> pd.Series[float]:
-        """Randomised quantile residuals: the normal quantile of each score's CDF.
+def resid(fit: Fit) -> pd.Series[float]:
+    """The score less ``fittedvalues``, in points. To check a model, use ``resid_quantile``."""
+    fitted = fittedvalues(fit)
+    return fitted.rsub(fit.model.in_input_order(fit.model.scores)).rename("residual")
 
-        Parameters
-        ----------
-        rng : int or Generator, optional
-            A seed or a generator, to get the same residuals again.
-        kind : {"posterior", "fitted"}
-            The CDF is taken at one draw of each subject's effects from their posterior,
-            which makes the residuals standard normal when the model is right; or where
-            the mean is ``fittedvalues``, as Muniz Terrera and colleagues do, which makes their
-            SD less than 1.
-        """
-        if kind not in ("posterior", "fitted"):
-            raise ValueError(f'kind must be "posterior" or "fitted"; got {kind!r}.')
-        random, observation = generator(rng), self.structure.observation
-        targets = Targets.fitted(self.model.rows, self.model.panel)
-        scores, point = targets.panel.scores, self.point
-        with numerical_work():
-            if kind == "posterior":
-                eta = draw_levels(self.likelihood(), point, random)
-            else:
-                eta = self._level_of_fitted(targets)
-            pieces = thread_map(
-                lambda rows: np.array(observation.cdf(point.own, scores.take(rows), eta[rows])),
-                chunks(len(eta), 2),
-            )
-        below, at_most = np.concatenate(pieces, axis=1)
-        uniform = below + random.random(len(eta)) * (at_most - below)
-        residuals = targets.scatter(ndtri(np.clip(uniform, _TAIL, 1 - _TAIL))[None])[0]
-        return pd.Series(residuals, index=targets.index, name="quantile residual")
 
-    def _level_of_fitted(self, targets: Targets) -> FloatArray:
-        """The latent level at which each row's expected score is its fitted value."""
-        observation, point = self.structure.observation, self.point
-        conditional = Conditional(Mean(self), targets.panel, targets.subject, self.likelihood())
-        fitted, centres = conditional.moments(point)[0, 0], targets.panel.level(point)
+def resid_quantile(fit: Fit, rng: Seed = None, kind: str = "posterior") -> pd.Series[float]:
+    """Randomised quantile residuals: the normal quantile of each score's CDF.
+
+    Parameters
+    ----------
+    rng : int or Generator, optional
+        A seed or a generator, to get the same residuals again.
+    kind : {"posterior", "fitted"}
+        The CDF is taken at one draw of each subject's effects from their posterior,
+        which makes the residuals standard normal when the model is right; or where
+        the mean is ``fittedvalues``, as Muniz Terrera and colleagues do, which makes their
+        SD less than 1.
+    """
+    if kind not in ("posterior", "fitted"):
+        raise ValueError(f'kind must be "posterior" or "fitted"; got {kind!r}.')
+    random, observation = generator(rng), fit.structure.observation
+    targets, point = Targets.fitted(fit.model), fit.point
+    with numerical_work():
+        if kind == "posterior":
+            drawn = draw_levels(fit.objective.likelihood, point, random)
+            eta = drawn.levels[0]
+            shares = np.arange(point.n_components)[:, None] == drawn.component
+        else:
+            shares = fit.objective.likelihood.mixed(point).posterior
+        batches = [
+            (batch.working(fit.structure.family_groups), shares[run].sum(axis=0)[targets.subject])
+            for run, batch in targets.data.batches(point)
+        ]
+        if kind == "fitted":
+            eta = _level_of_fitted(fit, targets, batches)
 
         def on_chunk(rows: slice) -> FloatArray:
-            scores = targets.panel.scores.take(rows)
+            response = targets.response.take(rows)
+            parts = (
+                np.array(observation.cdf(x, response, eta[rows])) * w[rows] for x, w in batches
+            )
+            return np.asarray(sum(parts))
 
-            def excess(eta: FloatArray) -> FloatArray:
-                return np.asarray(observation.mean(point.own, scores, eta) - fitted[rows])
+        below, at_most = np.concatenate(thread_map(on_chunk, chunks(len(eta), 2)), axis=1)
+    uniform = below + random.random(len(eta)) * (at_most - below)
+    residuals = targets.scatter(ndtri(np.clip(uniform, _TAIL, 1 - _TAIL))[None])[0]
+    return pd.Series(residuals, index=targets.index, name="quantile residual")
 
-            low, high = centres[:, rows].min(axis=0), centres[:, rows].max(axis=0)
-            low, high = widen(excess, low, high, 2 * observation.unit)
-            return increasing_root(excess, low, high, tolerance=1e-8 * observation.unit)
 
-        return np.concatenate(thread_map(on_chunk, chunks(len(fitted), 2)))
+def _level_of_fitted(
+    fit: Fit, targets: Targets, batches: list[tuple[FloatArray, FloatArray]]
+) -> FloatArray:
+    """The latent level at which each row's expected score is its fitted value."""
+    observation, point = fit.structure.observation, fit.point
+    conditional = Conditional(Mean(fit), targets.data, targets.subject, fit.objective.likelihood)
+    fitted, centres = (
+        conditional.moments(point)[0, 0],
+        targets.data.blocks[0].linear[0].centre(point),
+    )
+
+    def on_chunk(rows: slice) -> FloatArray:
+        response = targets.response.take(rows)
+
+        def excess(eta: FloatArray) -> FloatArray:
+            means = (observation.mean(x, response, eta) * w[rows] for x, w in batches)
+            return np.asarray(sum(means) - fitted[rows])
+
+        low, high = centres[:, rows].min(axis=0), centres[:, rows].max(axis=0)
+        low, high = widen(excess, low, high, 2 * observation.unit)
+        return increasing_root(excess, low, high, tolerance=1e-8 * observation.unit)
+
+    return np.concatenate(thread_map(on_chunk, chunks(len(fitted), 2)))

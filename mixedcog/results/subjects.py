@@ -6,39 +6,38 @@ from statsmodels.tools.sm_exceptions import ValueWarning
 
 from mixedcog._warn import warn
 from mixedcog.engine.likelihood import Likelihood
-from mixedcog.engine.threads import numerical_work
 from mixedcog.formula import Rows
 from mixedcog.formula.history import one_subject
-from mixedcog.models.base import outcome_of
-from mixedcog.models.checks import check_membership
-from mixedcog.results.base import ResultsBase
+from mixedcog.numerics.threads import numerical_work
+from mixedcog.results.fit import Fit
+from mixedcog.spec.checks import check_membership
+from mixedcog.spec.learn import outcome_of
 
 
-class Subjects(ResultsBase):
-    """Conditioning on the fitted subjects' visits, or on those of new subjects."""
+def conditioned(fit: Fit, history: Any = None) -> tuple[Rows, Likelihood]:
+    """Subjects' rows, and their likelihood with integrals that are accurate at the estimates.
 
-    def conditioned(self, history: Any = None) -> tuple[Rows, Likelihood]:
-        """Subjects' rows, and their likelihood with integrals that are accurate at the estimates.
-
-        Parameters
-        ----------
-        history : DataFrame, optional
-            Visits, with ids, scores and covariates; by default those that were fitted.
-            Those of one subject need no id. Rows with a missing value are left out.
-        """
-        if history is None:
-            return self.model.rows, self.likelihood()
-        design, observation = self.structure.design, self.structure.observation
-        history = one_subject(design, history, self.model.rows if self.model.has_data else None)
-        rows = design.rows(history, response=True, groups=True)
-        if not len(rows.subject):
-            lacking = ", ".join(rows.dropped_by_column) or "any row"
-            raise ValueError(f"history has no complete visit: it lacks {lacking}.")
-        outcome = outcome_of(design, rows, observation.score_range)
-        observation.check(outcome)
-        outcome.check_missing_codes(observation.levels)
-        check_membership(design, rows)
-        for message in observation.cautions(outcome):
-            warn(message, ValueWarning)
-        with numerical_work():
-            return rows, Likelihood(observation, self.structure.panel(rows)).settled(self.point)
+    Parameters
+    ----------
+    history : DataFrame, optional
+        Visits, with ids, scores and covariates; by default those that were fitted.
+        Those of one subject need no id. Rows with a missing value are left out.
+    """
+    if history is None:
+        return fit.model.rows, fit.objective.likelihood
+    design, observation = fit.structure.design, fit.structure.observation
+    history = one_subject(design, history, fit.model.rows if fit.model.has_data else None)
+    rows = design.rows(history, response=True, groups=True)
+    if not len(rows.subject):
+        lacking = ", ".join(rows.dropped_by_column) or "any row"
+        raise ValueError(f"history has no complete visit: it lacks {lacking}.")
+    outcome = outcome_of(design, rows, observation.score_range)
+    observation.check(outcome)
+    outcome.check_missing_codes(observation.levels)
+    check_membership(design, rows)
+    for message in observation.cautions(outcome):
+        warn(message, ValueWarning)
+    with numerical_work():
+        return rows, Likelihood.of(fit.structure.data(rows)).settled(
+            fit.point, strict=fit.converged
+        )

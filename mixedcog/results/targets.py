@@ -12,10 +12,12 @@ from statsmodels.tools.sm_exceptions import ValueWarning
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog._warn import warn
-from mixedcog.engine.panel import Panel
+from mixedcog.engine.data import GroupedData
 from mixedcog.formula import Design, Rows
-from mixedcog.models.structure import Structure
+from mixedcog.response import Response
 from mixedcog.results.quantities import Quantity
+from mixedcog.spec.model import Model
+from mixedcog.spec.structure import Structure
 
 LEVELS = ("population", "typical", "subject")
 # How far beyond a variable's fitted range, in lengths of that range, goes without a warning.
@@ -47,7 +49,7 @@ def component_number(structure: Structure, component: str | int | None) -> int |
 
 def needed_parts(quantity: Quantity, level: str, component: int | None) -> list[str]:
     """The parts of the design that a prediction depends on, and any that cost no more columns."""
-    structure = quantity.results.structure
+    structure = quantity.fit.structure
     design, mixing = structure.design, structure.mixing
     mixes = mixing.n_components > 1 and component is None and level != "subject"
     parts = ["fixed", *filter(None, [mixing.varying_part])]
@@ -107,6 +109,12 @@ def warn_outside(design: Design, *frames: pd.DataFrame) -> None:
         )
 
 
+def one_a_subject(rows: Rows) -> Rows:
+    """The same rows, each as its own subject."""
+    count = len(rows.subject)
+    return replace(rows, subject=np.arange(count), ids=pd.RangeIndex(count), weights=None)
+
+
 @dataclass(frozen=True, eq=False)
 class Targets:
     """Complete rows to predict.
@@ -115,7 +123,7 @@ class Targets:
     ----------
     source : Rows
         What they were read from.
-    panel : Panel
+    data : GroupedData
         The rows, each as its own subject.
     subject : ndarray
         Each one's position in ``source.ids``.
@@ -126,20 +134,19 @@ class Targets:
     """
 
     source: Rows
-    panel: Panel
+    data: GroupedData
     subject: IntArray
     slots: IntArray
     index: pd.Index[Any]
 
     @classmethod
-    def fitted(cls, rows: Rows, panel: Panel) -> Targets:
+    def fitted(cls, model: Model) -> Targets:
         """The rows of a fit. The answer has those alone, in the order of the data."""
-        order, ones = np.argsort(rows.positions), np.ones(panel.n_rows)
+        rows, order = model.rows, np.argsort(model.rows.positions)
         slots = np.empty_like(order)
         slots[order] = np.arange(len(order))
-        membership = panel.spread(panel.membership)
-        by_row = replace(panel, membership=membership, weights=ones, counts=ones.astype(np.intp))
-        return cls(rows, by_row, rows.subject, slots, rows.index.take(rows.positions[order]))
+        data = model.structure.scores(one_a_subject(rows))
+        return cls(rows, data, rows.subject, slots, rows.index.take(rows.positions[order]))
 
     @classmethod
     def new(
@@ -151,22 +158,27 @@ class Targets:
         trials: FloatArray | None = None,
     ) -> Targets:
         """New data. The answer has all its rows. ``trials`` replaces the data's own."""
-        structure = quantity.results.structure
+        structure = quantity.fit.structure
         rows = structure.design.rows(data, groups=groups, parts=parts)
         if quantity.is_of_score and counts_items(structure):
             trials = trials_of(structure.design, data) if trials is None else trials
             rows = replace(rows, trials=trials[rows.positions])
-        singly = replace(rows, subject=np.arange(len(rows.subject)))
-        targets = cls(rows, structure.panel(singly), rows.subject, rows.positions, rows.index)
+        singly = one_a_subject(rows)
+        targets = cls(rows, structure.scores(singly), rows.subject, rows.positions, rows.index)
         if rows.trials is not None:
             targets = targets.take(np.flatnonzero(~np.isnan(rows.trials)))
             quantity.allow_for(np.nan_to_num(rows.trials))
         return targets
 
+    @property
+    def response(self) -> Response:
+        """What the family needs of each row."""
+        return self.data.blocks[0].response
+
     def take(self, kept: IntArray) -> Targets:
         """Some of the rows; the answer keeps its length."""
-        panel = self.panel.take(kept)
-        return Targets(self.source, panel, self.subject[kept], self.slots[kept], self.index)
+        data = self.data.take(kept)
+        return Targets(self.source, data, self.subject[kept], self.slots[kept], self.index)
 
     def scatter(self, values: FloatArray) -> FloatArray:
         """Values by row, (width, rows), in the order of the answer, with NaN in the gaps."""

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mixedcog._typing import BoolArray, FloatArray
-from mixedcog.engine.newton import trust_step
 from mixedcog.numerics.jet import Jet
+from mixedcog.optimise.trust_region import trust_step
 
 #: The log-likelihood, its gradient and its Hessian, from the whole working vector.
 Evaluate = Callable[[FloatArray], tuple[float, FloatArray, FloatArray]]

@@ -11,7 +11,7 @@ import pandas as pd
 from mixedcog._typing import FloatArray
 from mixedcog.plotting import style
 from mixedcog.report import Report, Table, format_number
-from mixedcog.results.base import normal_quantile
+from mixedcog.results.estimand import normal_quantile
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -19,14 +19,16 @@ from mixedcog.formula.columns import read_numbers
 from mixedcog.formula.errors import listing
 from mixedcog.formula.table import Table
 from mixedcog.models.base import MixedModel
-from mixedcog.models.draws import draw_scores
 from mixedcog.models.gamlss import MixedGAMLSS
 from mixedcog.models.latent_process import LatentProcessModel
+from mixedcog.models.results import MixedResults
 from mixedcog.observation.grid import MAX_SCORES, Grid
 from mixedcog.observation.outcome import checked_range
+from mixedcog.observation.threshold import Threshold
 from mixedcog.parallel import Seed, check_count, generator
-from mixedcog.results.base import ResultsBase
 from mixedcog.simulation.cohorts import Cohort, VisitTable
+from mixedcog.spec.draws import draw_scores
+from mixedcog.spec.structure import LINK
 
 # Stated parameters take their coding (factor levels, centres, knots) from this many subjects.
 _TEMPLATE_SUBJECTS = 2000
@@ -99,7 +101,7 @@ class Population:
 
     @classmethod
     def from_fit(
-        cls, results: ResultsBase, cohort: Cohort | None = None, *, params: Params | None = None
+        cls, results: MixedResults, cohort: Cohort | None = None, *, params: Params | None = None
     ) -> Self:
         """Take a fitted model as the truth.
 
@@ -114,7 +116,7 @@ class Population:
             Values that replace the estimates, by their names in ``results.params``.
             ``{"age:educ": 0}`` makes that null hypothesis true.
         """
-        if not isinstance(results, ResultsBase):
+        if not isinstance(results, MixedResults):
             raise TypeError(
                 f"from_fit takes the results of fit(); got {type(results).__name__}. To state the "
                 "parameters yourself, use Population.from_params."
@@ -214,7 +216,7 @@ class Population:
         rows.trials = None if totals is None else totals[where]
         scores = np.full(len(visits), np.nan)
         if len(where):
-            scores[where] = draw_scores(structure, self._point, structure.panel(rows), rng)
+            scores[where] = draw_scores(structure.scores(rows), self._point, rng)
         score, *failures = self._columns
         visits[score] = _as_column(design, scores)
         if failures and totals is not None:
@@ -267,9 +269,9 @@ def _scores_of_cuts(names: Iterable[str]) -> list[float]:
 
 def _named_cuts(model: MixedModel, cuts: Sequence[float] | FloatArray) -> dict[str, float]:
     observation = model.structure.observation
-    if not (observation.is_link and observation.discrete):
+    if not isinstance(observation, Threshold):
         raise ValueError(f"The {observation.label} has no cuts. Give its parameters in params.")
-    names = [model.parameters.names[k] for k in model.parameters.where("link")]
+    names = [model.parameters.names[k] for k in model.parameters.where(LINK)]
     if len(names) != len(cuts):
         raise ValueError(
             f"score_range has {len(names) + 1} scores, which need {len(names)} cuts; got "

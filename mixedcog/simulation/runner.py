@@ -10,7 +10,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from mixedcog._warn import warn
 from mixedcog.parallel import Seed, check_count, run_tasks, seeds
-from mixedcog.results.base import normal_quantile
+from mixedcog.results.estimand import normal_quantile
 from mixedcog.simulation.checkpoint import Checkpoint
 from mixedcog.simulation.population import Population
 from mixedcog.simulation.study import Study

@@ -15,7 +15,7 @@ from mixedcog._warn import warn
 from mixedcog.observation.errors import NORMAL
 from mixedcog.parallel import check_count
 from mixedcog.report import Report
-from mixedcog.results.base import intervals
+from mixedcog.results.estimand import intervals
 from mixedcog.simulation.display import plot_study, summarise_study
 from mixedcog.simulation.trial import Outcome, Target, Trial
 

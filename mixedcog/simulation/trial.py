@@ -13,10 +13,11 @@ import pandas as pd
 from mixedcog.formula import parse
 from mixedcog.formula.errors import listing
 from mixedcog.models.base import MixedModel
-from mixedcog.results.base import ResultsBase
+from mixedcog.models.results import MixedResults
+from mixedcog.params.group import VARIANCES
 from mixedcog.simulation.population import Population, model_class
 
-Analysis = Mapping[str, Any] | Callable[[pd.DataFrame], MixedModel | ResultsBase] | None
+Analysis = Mapping[str, Any] | Callable[[pd.DataFrame], MixedModel | MixedResults] | None
 Terms = str | Sequence[str] | Mapping[str, float] | None
 
 # Large enough that a model which cannot be built is a mistake, and not bad luck.
@@ -51,7 +52,7 @@ class Outcome(NamedTuple):
 
 def _build(
     analysis: Analysis, data: pd.DataFrame, population: Population
-) -> MixedModel | ResultsBase:
+) -> MixedModel | MixedResults:
     design, observation = population.model.structure.design, population.model.structure.observation
     if analysis is None:
         return population.model.with_rows(design.rows(data, response=True, groups=True))
@@ -65,7 +66,7 @@ def _build(
             options.setdefault("latent_scale", population.model.structure.latent_scale)
         return model_class(options).from_formula(data=data, **options)
     built = analysis(data.copy()) if callable(analysis) else analysis
-    if not callable(analysis) or not isinstance(built, MixedModel | ResultsBase):
+    if not callable(analysis) or not isinstance(built, MixedModel | MixedResults):
         raise TypeError(
             'Each model must be a dict of options, such as {"link": "linear"}, None for the true '
             "model, or a function of the data that returns a mixedcog model or its results; got "
@@ -122,7 +123,7 @@ def _pilot_model(
     except (TypeError, ValueError) as error:
         error.add_note(f"This arose in building the model {name!r}.")
         raise
-    return built.model if isinstance(built, ResultsBase) else built
+    return built.model if isinstance(built, MixedResults) else built
 
 
 def _no_such_term(opening: str, terms: list[str], known: Mapping[str, str]) -> ValueError:
@@ -157,24 +158,24 @@ class Trial:
             fit = fits[target.model]
             if isinstance(fit, str) or target.term not in fit.parameters.names:
                 continue
-            if fit.parameters.names.index(target.term) in fit.parameters.where("covariance"):
+            if fit.parameters.names.index(target.term) in fit.parameters.titled(VARIANCES):
                 lower, upper = fit.conf_int(self.alpha).loc[target.term].to_numpy(float)
                 limits.append((position, float(lower), float(upper)))
                 # A fit at a boundary has no standard error, but counts if it has an interval.
                 failures[position] = "" if lower <= upper else _NO_INTERVAL
         return Outcome(*task, estimates, errors, failures, time.process_time() - start, limits)
 
-    def _fit(self, analysis: Analysis, data: pd.DataFrame) -> ResultsBase | str:
+    def _fit(self, analysis: Analysis, data: pd.DataFrame) -> MixedResults | str:
         """The fit, or why there is none."""
         try:
             built = _build(analysis, data, self.population)
-            results = built if isinstance(built, ResultsBase) else built.fit_quietly()
+            results = built if isinstance(built, MixedResults) else built.fit_quietly()
         except (ValueError, ArithmeticError) as error:
             return str(error) or type(error).__name__
         return results if results.converged else "The fit did not converge."
 
 
-def _read(fit: ResultsBase | str, term: str) -> tuple[float, float, str]:
+def _read(fit: MixedResults | str, term: str) -> tuple[float, float, str]:
     if isinstance(fit, str):
         return np.nan, np.nan, fit
     if term not in fit.parameters.names:

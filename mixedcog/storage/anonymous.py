@@ -7,14 +7,16 @@ from decimal import ROUND_CEILING, ROUND_FLOOR
 import numpy as np
 
 from mixedcog._typing import FloatArray
-from mixedcog.engine.threads import numerical_work
 from mixedcog.formula.disclosure import anonymous_design, is_sparse, rounded, rounded_knots
-from mixedcog.models.base import MixedModel
 from mixedcog.numerics.jet import Jet
+from mixedcog.numerics.threads import numerical_work
 from mixedcog.observation.base import Observation
 from mixedcog.observation.link import ContinuousLink
 from mixedcog.observation.splines import Splines
+from mixedcog.results.confidence import lasting
 from mixedcog.results.estimate import Estimate
+from mixedcog.results.fit import Fit
+from mixedcog.spec.model import Model
 
 
 def _anonymous_observation(observation: Observation) -> Observation:
@@ -33,10 +35,11 @@ def _anonymous_observation(observation: Observation) -> Observation:
     return observation
 
 
-def anonymous(model: MixedModel, estimate: Estimate) -> tuple[MixedModel, Estimate]:
+def anonymous(fit: Fit) -> Fit:
     """A copy without the rows, in which whatever could be one subject's value is rounded."""
+    model, estimate = fit.model, fit.estimate
     if not model.has_data:
-        return model, estimate
+        return fit
     structure = model.structure
     design = anonymous_design(structure.design, model.rows)
     observation = _anonymous_observation(structure.observation)
@@ -46,15 +49,15 @@ def anonymous(model: MixedModel, estimate: Estimate) -> tuple[MixedModel, Estima
         if isinstance(observation, Splines):
             estimate = replace(estimate, params=_reported(bare, estimate.theta).value)
         if any(is_sparse(x, model.rows.subject) and not np.isin(x, (0, 1)).all() for x in columns):
-            return _with_rounded_coordinates(bare, estimate)
-    return bare, estimate
+            bare, estimate = _with_rounded_coordinates(bare, estimate)
+    return Fit(bare, estimate, lasting(fit))
 
 
-def _reported(model: MixedModel, theta: FloatArray) -> Jet:
+def _reported(model: Model, theta: FloatArray) -> Jet:
     return model.parameters.reported(Jet.variables(theta))
 
 
-def _with_rounded_coordinates(model: MixedModel, estimate: Estimate) -> tuple[MixedModel, Estimate]:
+def _with_rounded_coordinates(model: Model, estimate: Estimate) -> tuple[Model, Estimate]:
     """The same fit in coordinates that do not hold the columns' exact means and spreads."""
     blur = np.vectorize(lambda x: rounded(float(x), abs(x)), otypes=[float])
     old = model.structure.coordinates

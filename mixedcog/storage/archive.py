@@ -21,7 +21,7 @@ import numpy as np
 from mixedcog._version import __version__
 
 FORMAT = "mixedcog fit"
-VERSION = 1
+VERSION = 2
 _DOCUMENT = "fit.json"
 
 File = str | os.PathLike[str] | IO[bytes]
@@ -84,8 +84,8 @@ def write(file: File, tree: dict[str, Any]) -> None:
                 np.save(member, array, allow_pickle=False)
 
 
-def read(file: File) -> dict[str, Any]:
-    """The tree that ``write`` was given."""
+def read(file: File) -> tuple[int, dict[str, Any]]:
+    """The format's version, and the tree that ``write`` was given."""
     if isinstance(file, str | os.PathLike):
         with Path(file).expanduser().open("rb") as stream:
             return _read(stream, file)
@@ -94,7 +94,7 @@ def read(file: File) -> dict[str, Any]:
     return _read(file if file.seekable() else io.BytesIO(file.read()), file)
 
 
-def _read(stream: IO[bytes], file: File) -> dict[str, Any]:
+def _read(stream: IO[bytes], file: File) -> tuple[int, dict[str, Any]]:
     if stream.read(1) == b"\x80":
         raise ValueError(
             f"{_name(file)} looks like a pickle, not a file written by save(). If you made it "
@@ -124,4 +124,4 @@ def _read(stream: IO[bytes], file: File) -> dict[str, Any]:
         )
     if not isinstance(content := document.get("content"), dict):
         raise damaged(file, "it holds no fit")
-    return content
+    return version, content

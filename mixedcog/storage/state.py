@@ -1,7 +1,7 @@
-"""A model and its estimate as a tree of builtins and arrays.
+"""A fit as a tree of builtins and arrays: the specification, and the parameters by name.
 
-Nothing in the tree names a class or a module of ours. When a saved field changes, raise
-``archive.VERSION`` and convert the older trees in ``from_state``.
+Nothing in the tree names a class or a module of ours. When a saved field changes, or the meaning
+of a group's working values does, raise ``archive.VERSION`` and add a converter for older trees.
 """
 
 from __future__ import annotations
@@ -11,20 +11,21 @@ from typing import Any
 
 import numpy as np
 
-from mixedcog.engine.threads import numerical_work
+from mixedcog._typing import FloatArray
 from mixedcog.formula import Design, Rows
 from mixedcog.formula.labels import Labels
 from mixedcog.formula.state import from_plain, to_plain
 from mixedcog.mixing import Gaussian, LatentClasses, MassPoints, Mixing
-from mixedcog.models.base import MixedModel
-from mixedcog.models.coordinates import Coordinates
-from mixedcog.models.gamlss import MixedGAMLSS
-from mixedcog.models.latent_process import LatentProcessModel
-from mixedcog.models.structure import Structure
 from mixedcog.numerics.jet import Jet
+from mixedcog.numerics.threads import numerical_work
 from mixedcog.observation.base import Observation
 from mixedcog.results.estimate import Estimate
 from mixedcog.results.findings import Finding
+from mixedcog.results.fit import Fit
+from mixedcog.spec.coordinates import Coordinates
+from mixedcog.spec.model import Model
+from mixedcog.spec.part import Part
+from mixedcog.spec.structure import Structure
 from mixedcog.storage.indexes import index_from, index_state
 
 _MIXINGS: dict[str, type[Mixing]] = {
@@ -32,25 +33,33 @@ _MIXINGS: dict[str, type[Mixing]] = {
     "mass points": MassPoints,
     "latent classes": LatentClasses,
 }
+_PARTS: dict[str, type[Part]] = {}
+# The estimate's arrays that run over the working parameters: their saved names, and that axis.
+_BY_GROUP = {
+    "theta": ("working", 0),
+    "root": ("covariance_root", 0),
+    "flat": ("flat_directions", 0),
+    "shares_jacobian": ("shares_jacobian", 1),
+}
 
 
-def to_state(model: MixedModel, estimate: Estimate) -> dict[str, Any]:
-    """Everything that a fit is, with its rows if the model has them."""
-    structure = model.structure
+def to_state(fit: Fit) -> dict[str, Any]:
+    """Everything that a fit is, with its rows if it has them."""
+    structure = fit.structure
     state = {
         "observation": structure.observation.to_state(),
         "mixing": _mixing_state(structure.mixing),
         "coordinates": asdict(structure.coordinates),
         "latent_scale": structure.latent_scale,
-        "parameter_names": model.parameters.names,
-        "estimate": asdict(estimate),
-        "rows": _rows_state(model.rows) if model.has_data else None,
+        "parts": [{"kind": part.kind, "state": part.to_state()} for part in structure.parts],
+        "estimate": _estimate_state(fit),
+        "rows": _rows_state(fit.model.rows) if fit.model.has_data else None,
     }
-    return {"design": structure.design.to_state(), "fit": to_plain(state, "fit")}
+    return {"design": structure.design.to_state(), "fit": to_plain(state, "fit"), "kept": fit.kept}
 
 
-def from_state(tree: dict[str, Any], trusted: bool = False) -> tuple[MixedModel, Estimate]:
-    """Undo ``to_state``. Only a ``trusted`` formula may import or run other code than ours."""
+def model_from(tree: dict[str, Any], trusted: bool) -> Model:
+    """The model of a saved fit. Only a ``trusted`` formula may run other code than ours."""
     state = from_plain(tree["fit"])
     design = Design.from_state(tree["design"], trusted)
     if (name := state["observation"]["name"]) not in Observation.registry:
@@ -64,20 +73,53 @@ def from_state(tree: dict[str, Any], trusted: bool = False) -> tuple[MixedModel,
         _MIXINGS[state["mixing"]["name"]](**state["mixing"]["options"]),
         Coordinates(**state["coordinates"]),
         state["latent_scale"],
+        tuple(_PARTS[part["kind"]].from_state(part["state"]) for part in state["parts"]),
     )
-    kind = LatentProcessModel if structure.link else MixedGAMLSS
-    model = kind(structure, state["rows"] and _rows(state["rows"]))
-    findings = [Finding(*finding) for finding in state["estimate"]["findings"]]
-    estimate = Estimate(**state["estimate"] | {"findings": findings})
+    return Model(structure, state["rows"] and _rows(state["rows"]))
 
-    # The working values mean the same here as where they were saved, or nothing is right.
+
+def from_state(tree: dict[str, Any], trusted: bool) -> Fit:
+    """Undo ``to_state``."""
+    model = model_from(tree, trusted)
+    estimate = _estimate(from_plain(tree["fit"]["estimate"]), model)
     with numerical_work():
         reported = model.parameters.reported(Jet.variables(estimate.theta)).value
-    if model.parameters.names != state["parameter_names"] or not np.allclose(
-        reported, estimate.params, rtol=1e-6, equal_nan=True
-    ):
+    if not np.allclose(reported, estimate.params, rtol=1e-6, equal_nan=True):
         raise ValueError("the estimates do not match the model")
-    return model, estimate
+    return Fit(model, estimate, tree["kept"])
+
+
+def _estimate_state(fit: Fit) -> dict[str, Any]:
+    state, names, layout = asdict(fit.estimate), fit.parameters.names, fit.structure.layout
+    groups = {
+        group: {
+            saved: np.moveaxis(state[field], axis, 0)[where]
+            for field, (saved, axis) in _BY_GROUP.items()
+        }
+        for group, where in layout.slices.items()
+        if where.stop > where.start
+    }
+    return {key: value for key, value in state.items() if key not in _BY_GROUP} | {
+        "groups": groups,
+        "params": dict(zip(names, state["params"].tolist(), strict=True)),
+        "masked": [name for name, masked in zip(names, state["masked"], strict=True) if masked],
+    }
+
+
+def _estimate(state: dict[str, Any], model: Model) -> Estimate:
+    names, groups = model.parameters.names, state.pop("groups")
+    if len(state["params"]) != len(names):
+        raise ValueError("the estimates do not match the model")
+
+    def joined(saved: str, axis: int) -> FloatArray:
+        pieces = [groups[x.name][saved] for x in model.structure.layout.groups if x.size]
+        return np.ascontiguousarray(np.moveaxis(np.concatenate(pieces), 0, axis))
+
+    state |= {field: joined(*how) for field, how in _BY_GROUP.items()}
+    state["params"] = np.array([state["params"][name] for name in names], dtype=float)
+    state["masked"] = np.array([name in state["masked"] for name in names], dtype=bool)
+    state["findings"] = [Finding(*finding) for finding in state["findings"]]
+    return Estimate(**state)
 
 
 def _mixing_state(mixing: Mixing) -> dict[str, Any]:

@@ -29,7 +29,7 @@ def check_maximum_and_covariances(case):
     model, results = case.model, case.model.fit_quietly(cov_type="nonrobust")
     assert results.converged
     assert results.bse.notna().all(), results.findings
-    tolerance = 1e-5 if model.likelihood().is_exact else 3e-3
+    tolerance = 1e-5 if model.objective().is_exact else 3e-3
     assert results.llf == pytest.approx(model.loglike(results.params), abs=tolerance)
     score = model.score(results.params)
     bread = np.linalg.inv(-model.hessian(results.params))

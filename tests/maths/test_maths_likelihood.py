@@ -28,7 +28,7 @@ def check_derivatives(case):
     direction = np.random.default_rng(1).uniform(0.5, 1, len(params)) * params
     ahead, behind = params + step * direction, params - step * direction
     # Derivatives are integrals too, of rougher functions. These move an SE by under 0.1%.
-    tolerance, bend_tolerance = (1e-6, 1e-6) if model.likelihood().is_exact else (2e-4, 1e-3)
+    tolerance, bend_tolerance = (1e-6, 1e-6) if model.objective().is_exact else (2e-4, 1e-3)
     slopes = (model.loglikeobs(ahead) - model.loglikeobs(behind)) / (2 * step)
     assert_allclose(model.score_obs(params) @ direction, slopes, rtol=tolerance, atol=tolerance)
     bends = (model.score(ahead) - model.score(behind)) / (2 * step)

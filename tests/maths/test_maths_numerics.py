@@ -11,7 +11,7 @@ from statsmodels.tools.numdiff import approx_fprime, approx_hess3
 from mixedcog.numerics import stacked
 from mixedcog.numerics.gamma import log_rising_ratio
 from mixedcog.numerics.jet import Jet
-from mixedcog.numerics.rules import MAX_DIMENSIONS, ladder, normal_grid, panel_nodes
+from mixedcog.numerics.rules import MOST_PRODUCT_DIMENSIONS, ladder, normal_grid, panel_nodes
 from mixedcog.numerics.tabulated import tabulated
 
 VECTOR = np.array([0.5, -1.5, 2.0])
@@ -91,7 +91,7 @@ def integral(rule, log_function):
 
 
 @pytest.mark.parametrize("unimodal", [True, False])
-@pytest.mark.parametrize("dimensions", range(1, MAX_DIMENSIONS + 1))
+@pytest.mark.parametrize("dimensions", range(1, MOST_PRODUCT_DIMENSIONS + 1))
 def test_rules_converge_on_a_density_that_is_not_the_standard_normal(dimensions, unimodal):
     rules = ladder(dimensions, unimodal)
     density = stats.multivariate_normal(np.full(dimensions, 0.2), 0.9 * np.eye(dimensions) + 0.1)
@@ -140,7 +140,7 @@ def test_stacked_algebra_equals_numpy(size):
     assert np.array_equal(given, stack(matrices))
     assert_allclose(inverse, stack(np.linalg.inv(matrices)), rtol=1e-8)
     assert_allclose(log_determinant, np.linalg.slogdet(matrices)[1], rtol=1e-8)
-    assert_allclose(stacked.sandwich(outer, given), stack(outer @ matrices @ outer.T))
+    assert_allclose(stacked.sandwich(outer[:, :, None], given), stack(outer @ matrices @ outer.T))
     assert_allclose(stacked.product(given, stack(roots)), stack(matrices @ roots))
     assert_allclose(stacked.apply(given, vectors.T), (matrices @ vectors[..., None])[..., 0].T)
     assert_allclose(stacked.add_identity(given, 2.0), stack(matrices + 2 * np.eye(size)))

@@ -88,12 +88,13 @@ def test_each_spelling_gives_the_clean_fit_on_paquid(case, paquid):
 
 @over([model for model in FITTED if model not in QUICK])
 def test_each_spelling_gives_the_slower_models_the_same_input(model, d):
-    """A fit depends on the panel alone, so this spares one search for each spelling."""
+    """A fit depends on its arrays alone, so this spares one search for each spelling."""
 
     def arrays(data, formula):
-        panel = model.build(data, formula).panel
-        by_row = np.vstack([panel.scores.y, panel.location, panel.random])
-        subject = np.repeat(np.arange(panel.n_subjects), panel.counts)
+        grouped = model.build(data, formula).grouped
+        block, subject = grouped.blocks[0], grouped.blocks[0].rows.subject
+        level = block.linear[0]
+        by_row = np.vstack([block.response.y, level.design, grouped.random_design(level)])
         return by_row[:, np.lexsort([*by_row.round(8), subject])]
 
     expected = arrays(d, BASE)

@@ -8,7 +8,7 @@ from scipy import special, stats
 from mixedcog.observation.betabinomial import BetaBinomial
 from mixedcog.observation.binomial import Binomial
 from mixedcog.observation.outcome import Outcome
-from mixedcog.observation.scores import Scores
+from mixedcog.response import Response
 
 CHANCES = {
     "logit": lambda eta: (special.expit(eta), special.expit(-eta)),
@@ -25,7 +25,7 @@ def test_each_score_of_a_long_test(link, sigma):
     tilt = np.array([0, 0, 0, 1.0, 0, 0])
     family = (Binomial if sigma is None else BetaBinomial)(link)
     family = family.bind(Outcome("y", trials // 3, trials))
-    scores = Scores(np.zeros(6), trials, {"sigma": np.array([np.ones(6), tilt])})
+    scores = Response(np.zeros(6), trials, {"sigma": np.array([np.ones(6), tilt])})
     found = family.probabilities(np.log([sigma or 1, 1.5]), scores, eta[None], spread)[:, 0]
     assert_allclose(found.sum(axis=0), 1, atol=1e-9)
 

@@ -11,6 +11,7 @@ from scipy import stats
 
 import mixedcog as mc
 from mixedcog.results.posterior_draws import draw_levels
+from mixedcog.results.subjects import conditioned
 
 
 def on_own_draws(results, data, seed):
@@ -36,8 +37,8 @@ def test_not_normal_for_the_normal_family_on_mmse(paquid):
 def test_posterior_draws_are_continuous_and_follow_the_posterior():
     results = model_of("binomial", formula="y ~ 1 + (1|id)").fit()
     history = pd.DataFrame({"id": np.arange(20_000), "y": 10})
-    likelihood = results.conditioned(history)[1]
-    draws = draw_levels(likelihood, results.point, np.random.default_rng(0))
+    likelihood = conditioned(results, history)[1]
+    draws = draw_levels(likelihood, results.point, np.random.default_rng(0)).levels[0]
     eta = np.linspace(-8, 14, 4001)
     prior = stats.norm(results.params["Intercept"], results.params["var(Intercept)"] ** 0.5)
     weights = prior.pdf(eta) / (1 + np.exp(-eta)) ** 10

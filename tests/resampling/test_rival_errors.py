@@ -10,8 +10,7 @@ from statsmodels.imputation import mice
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import mixedcog as mc
-from mixedcog.engine import rival_errors, rivals
-from mixedcog.results import estimate
+from mixedcog.results import estimate, rival_errors, rivals
 
 FORMULA = "mmse ~ age*educ + (age|id)"
 
@@ -22,9 +21,8 @@ def points(data, size=4, **options):
 
 
 def peaks_of(fit):
-    likelihood = fit.likelihood()
-    peak = rivals.Peak(fit.point, likelihood.mixed(fit.point).loglik, likelihood)
-    return [peak, *rivals.find_rivals(peak, likelihood.panel.weights)]
+    peak = rivals.Peak(fit.point, fit.objective.loglik(fit.point), fit.objective)
+    return [peak, *rivals.find_rivals(peak, fit.model.grouped.weights, fit.parameters)]
 
 
 def two_groups(seed, n=300):
@@ -85,11 +83,11 @@ def test_rivals_are_maxima_on_the_fits_latent_scale(link):
     fit = mc.latent_process(FORMULA, data, link=link, score_range=(0, 30), mixing=mc.MassPoints(4))
     best, *others = peaks_of(fit.fit_quietly(cov_type="nonrobust"))
     assert others
-    for point, loglik, likelihood in others:
-        value, gradient, _ = likelihood.evaluate(point)
+    for point, loglik, objective in others:
+        _, value, gradient, _ = objective.evaluate(point)
         assert value == pytest.approx(loglik.sum(), abs=1e-5)
         assert np.abs(gradient).max() < 0.2
-        assert point.means[0, 0] == pytest.approx(best.point.means[0, 0])
+        assert point["component"][0, 0] == pytest.approx(best.point["component"][0, 0])
 
 
 def test_a_band_is_not_stretched_by_a_point_that_jumps():
@@ -114,9 +112,9 @@ def test_one_component_has_no_rivals():
 def test_costly_errors_are_computed_only_where_they_are_seen(monkeypatch):
     calls = []
 
-    def counted(likelihood, point, *more):
-        calls.append(len(point.means))
-        return rival_errors.rival_root(likelihood, point, *more)
+    def counted(model, maximum, *more):
+        calls.append(maximum.point.n_components)
+        return rival_errors.rival_root(model, maximum, *more)
 
     monkeypatch.setattr(estimate, "rival_root", counted)
     mixing = mc.MassPoints(2)

@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.special import expit
 
 import mixedcog as mc
-from mixedcog.models.draws import draw_scores, simulated_rows
+from mixedcog.spec.draws import draw_scores, simulated_rows
 
 N = 40_000
 
@@ -71,7 +71,7 @@ def test_stated_parameters_with_membership_need_no_fit():
         "logit(class2):Intercept": -1,
         "logit(class2):x": 1.5,
     }
-    y = draw_scores(model.structure, model.point_of(stated), model.panel, np.random.default_rng(3))
+    y = draw_scores(model.grouped, model.point_of(stated), np.random.default_rng(3))
     second = (y > 50).reshape(N, 2)
     assert_array_equal(second[:, 0], second[:, 1])
     assert_allclose(second[:, 0].reshape(-1, 2).mean(axis=0), expit([-1, 0.5]), atol=0.013)

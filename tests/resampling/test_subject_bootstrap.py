@@ -151,10 +151,8 @@ def test_failures_are_counted_with_their_cause(small):
 
 
 def test_a_bootstrap_in_which_all_fail_says_so(linear, monkeypatch):
-    fit = type(linear.model).fit_quietly
-    monkeypatch.setattr(
-        type(linear.model), "fit_quietly", lambda model, _, cov_type: fit(model, maxiter=0)
-    )
+    fit = replicates.fit_model
+    monkeypatch.setattr(replicates, "fit_model", lambda model, *_: fit(model, maxiter=0))
     with pytest.warns(ConvergenceWarning, match="2 of 2.*did not converge"):
         boot = linear.bootstrap(2, rng=0)
     assert boot.bse.isna().all()

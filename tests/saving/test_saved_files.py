@@ -166,10 +166,10 @@ def test_other_files_are_refused(path):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda doc: doc.update(version=2), "version 2, from a newer mixedcog.*Upgrade"),
+        (lambda doc: doc.update(version=3), "version 3, from a newer mixedcog.*Upgrade"),
         (lambda doc: doc.update(format="other"), "another kind"),
         (lambda doc: doc["content"]["fit"].pop("estimate"), "damaged"),
-        (lambda doc: doc["content"]["fit"]["observation"]["attributes"].update(sd=9), "not match"),
+        (lambda doc: doc["content"]["fit"]["observation"]["fields"].update(sd=9), "not match"),
     ],
 )
 def test_a_document_that_does_not_suit_is_refused(path, edit, message):

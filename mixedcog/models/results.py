@@ -1,0 +1,176 @@
+"""The results class: a `Fit`, with the functions of it as statsmodels' methods."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, NoReturn, Self
+
+from statsmodels.base.model import GenericLikelihoodModelResults
+
+from mixedcog import summary as summaries
+from mixedcog.plotting import figures
+from mixedcog.results import (
+    components,
+    confidence,
+    discrete,
+    effects,
+    inference,
+    prediction,
+    resampling,
+    residuals,
+)
+from mixedcog.results.estimate import Estimate
+from mixedcog.results.fit import Fit
+from mixedcog.spec.model import Model
+from mixedcog.storage import saving
+from mixedcog.storage.anonymous import anonymous
+from mixedcog.storage.archive import File
+
+
+class MixedResults(Fit, GenericLikelihoodModelResults):
+    """A fitted ``LatentProcessModel`` or ``MixedGAMLSS``."""
+
+    #: The class of a loaded fit's model, for a link and for a family. Each enters itself.
+    model_classes: ClassVar[dict[str, type[Model]]] = {}
+    scale = 1.0
+    use_t = False
+
+    def __init__(
+        self, model: Model, estimate: Estimate, kept: dict[str, Any] | None = None
+    ) -> None:
+        # statsmodels' constructor counts rows where subjects matter, and keeps the data.
+        Fit.__init__(self, model, estimate, dict(kept or {}))
+        self._cache: dict[str, Any] = {}
+
+    summary = summaries.summary
+    conf_int = confidence.conf_int
+    cov_params = inference.cov_params
+    normalized_cov_params = property(inference.normalized_cov_params)
+    t_test = inference.t_test
+    wald_test = inference.wald_test
+    f_test = inference.f_test
+    wald_test_terms = inference.wald_test_terms
+    t_test_pairwise = inference.t_test_pairwise
+    effects_at_means = inference.effects_at_means
+    covjac = property(inference.covjac)
+    covjhj = property(inference.covjhj)
+    discrete_loglike = discrete.discrete_loglike
+    llf_discrete = property(discrete.llf_discrete)
+    aic_discrete = property(discrete.aic_discrete)
+
+    cov_re = property(components.cov_re)
+    predict_random_effects = components.predict_random_effects
+    random_effects = property(components.random_effects)
+    predict_posterior = components.predict_posterior
+    posterior = property(components.fitted_posterior)
+    classify = components.classify
+    most_likely_class = property(components.most_likely_class)
+    mass_points = property(components.mass_points)
+    bse_mass_points = property(components.bse_mass_points)
+    mixing_summary = property(components.mixing_summary)
+    class_sizes = property(components.class_sizes)
+    mean_posterior = property(components.mean_posterior)
+    entropy = property(components.entropy)
+    icl = property(components.icl)
+    membership_odds_ratios = components.membership_odds_ratios
+    class_means = mass_points
+
+    predict = prediction.predict
+    get_prediction = prediction.get_prediction
+    contrast = effects.contrast
+    years_equivalent = effects.years_equivalent
+    odds_ratios = effects.odds_ratios
+    fittedvalues = property(residuals.fittedvalues)
+    fittedvalues_marginal = property(residuals.fittedvalues_marginal)
+    resid = property(residuals.resid)
+    resid_quantile = residuals.resid_quantile
+    simulate = resampling.simulate
+    bootstrap = resampling.bootstrap
+
+    plot_link = figures.plot_link
+    plot_trajectories = figures.plot_trajectories
+    plot_components = figures.plot_components
+    plot_residuals = figures.plot_residuals
+    plot_fit = figures.plot_fit
+
+    save = saving.save
+
+    def remove_data(self) -> None:
+        """Forget every id, score, covariate row and estimate for a subject.
+
+        The summary, tests, and prediction and simulation for new data still work. The
+        model on which ``fit`` was called keeps its data.
+
+        Raises
+        ------
+        ValueError
+            If a formula looks values up by subject, as ``id.map(lookup)`` does.
+
+        Notes
+        -----
+        What remains describes the sample as a whole: the estimates, the counts, the
+        levels of factors and of the score, each covariate's mean and rounded range, and
+        the rounded knots of splines, which move predictions very slightly.
+        A mass point that holds one subject is still that subject's trajectory.
+        """
+        bare = anonymous(self)
+        self.__dict__ = type(self)(bare.model, bare.estimate, bare.kept).__dict__
+
+    @classmethod
+    def load(cls, fname: File, *, trusted: bool = False) -> Self:
+        """Open a fit that ``save`` wrote, in this release or an earlier one.
+
+        Parameters
+        ----------
+        fname : path or binary file
+        trusted : bool
+            Let the formula import the modules that it names and run any code. By default it may
+            use only mixedcog's formula functions and NumPy's maths.
+
+        Raises
+        ------
+        ValueError
+            If the file is damaged, of another kind or from a newer release, or needs ``trusted``.
+        """
+        fit = saving.read(fname, trusted is True)
+        kind = cls.model_classes[fit.structure.observation.noun]
+        return cls(kind(fit.structure, fit.model.kept_rows), fit.estimate, fit.kept)
+
+    # What else statsmodels expects.
+
+    @property
+    def _adapter(self) -> Any:
+        """The model, which here is one of ``model_classes``."""
+        return self.model
+
+    @property
+    def endog(self) -> Any:
+        """The model's ``endog``."""
+        return self._adapter.endog
+
+    @property
+    def exog(self) -> Any:
+        """The model's ``exog``."""
+        return self._adapter.exog
+
+    @property
+    def score_obsv(self) -> Any:
+        """Each subject's score at the estimates."""
+        return self._adapter.score_obs(self.params)
+
+    @property
+    def hessv(self) -> Any:
+        """The Hessian at the estimates."""
+        return self._adapter.hessian(self.params)
+
+    @property
+    def _results(self) -> Self:
+        """What statsmodels' ``MICE`` pools: it expects a wrapper with the results inside."""
+        return self
+
+    def _refuse(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(
+            "This statsmodels method does not apply to a mixed model. For robust standard "
+            'errors use fit(cov_type="robust"); for nonlinear effects, contrast or bootstrap.'
+        )
+
+    get_nlfun = initialize = _get_robustcov_results = _get_wald_nonlinear = _refuse

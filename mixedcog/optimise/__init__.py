@@ -1,0 +1,1 @@
+"""Maximisation. It knows objectives, and nothing of the models behind them."""

@@ -1,0 +1,1 @@
+"""Named groups of parameters: where they sit, and how they are reported."""

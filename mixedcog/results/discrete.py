@@ -1,0 +1,65 @@
+"""The likelihood of the scores as points on their grid, comparable across all models."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from mixedcog.engine.block import Block
+from mixedcog.engine.likelihood import Likelihood, inaccurate
+from mixedcog.numerics.rules import MAX_DIMENSIONS
+from mixedcog.numerics.threads import numerical_work
+from mixedcog.observation.continuous import CUT_RULES, Continuous
+from mixedcog.observation.rounded import Rounded
+from mixedcog.results.fit import Fit
+
+
+def discrete_loglike(fit: Fit, cuts: str = "score") -> float:
+    """The log-probability of the whole-number scores, comparable across all models.
+
+    Parameters
+    ----------
+    cuts : {"score", "latent"}
+        Where a continuous model's interval for each score ends: half a step
+        away, or half way to the next score on the latent scale.
+    """
+    if cuts not in CUT_RULES:
+        raise ValueError(f'cuts must be "score" or "latent"; got {cuts!r}.')
+    observation, point = fit.structure.observation, fit.point
+    if not isinstance(observation, Continuous):
+        return fit.llf
+    if observation.levels is None:
+        raise ValueError(
+            "The discrete likelihood needs whole-number scores, or others in at most 2,000 "
+            f"equal steps, which {fit.structure.design.response_name!r} is not. Use llf."
+        )
+    if (count := fit.model.grouped.n_random) > MAX_DIMENSIONS:
+        raise ValueError(
+            f"The discrete likelihood needs an integral over all {count} random effects, and "
+            f"the limit is {MAX_DIMENSIONS}. Drop some, or compare continuous models by llf "
+            "and aic."
+        )
+
+    def rounded(block: Block) -> Block:
+        if not isinstance(block.family, Continuous):
+            return block
+        return replace(block, family=Rounded(block.family, point.working(block.groups), cuts))
+
+    def of_intervals(likelihood: Likelihood) -> Likelihood:
+        blocks = tuple(map(rounded, likelihood.data.blocks))
+        return Likelihood.of(replace(likelihood.data, blocks=blocks))
+
+    with numerical_work():
+        check = fit.model.objective().map(of_intervals).refine(point)
+    if fit.converged and not check.error <= 1:
+        raise inaccurate(check.error)
+    return check.value
+
+
+def llf_discrete(fit: Fit) -> float:
+    """The log-probability of the whole-number scores: ``discrete_loglike()``."""
+    return discrete_loglike(fit)
+
+
+def aic_discrete(fit: Fit) -> float:
+    """AIC from ``llf_discrete``."""
+    return 2 * (fit.df_modelwc - llf_discrete(fit))

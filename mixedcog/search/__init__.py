@@ -1,0 +1,1 @@
+"""The search for the best of several maxima, over starts and over a mixture's components."""

@@ -1,0 +1,108 @@
+"""The best maximum of a model with one component."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from mixedcog._typing import FloatArray
+from mixedcog.engine.data import GroupedData
+from mixedcog.engine.objective import Objective
+from mixedcog.optimise.maximise import Maximum, coarse_stage, maximise, rough_value
+from mixedcog.optimise.settings import ROUND
+from mixedcog.params.covariance import covariance_of
+from mixedcog.params.group import COVARIANCE
+from mixedcog.params.layout import Point
+
+# Larger data starts from a fit to a share of its subjects.
+_MANY_SUBJECTS = 6_000
+_THINNING = 12
+
+#: A start for some data; given True, one with small random effects.
+Starter = Callable[[GroupedData, bool], Point]
+
+
+def _thinned(objective: Objective) -> Objective:
+    """Every few subjects, and one with each response where those are few."""
+    data = objective.data
+    subjects = np.arange(0, data.n_subjects, _THINNING)
+    for block in data.blocks:
+        values, codes = block.response.distinct
+        if len(values) <= 200:
+            holders = np.empty(len(values), dtype=np.intp)
+            holders[codes] = block.rows.subject
+            subjects = np.union1d(subjects, holders)
+    return objective.take(subjects, data.weights[subjects])
+
+
+def _near_maximum(objective: Objective, starter: Starter) -> Point:
+    if objective.data.n_subjects < _MANY_SUBJECTS:
+        return starter(objective.data, False)
+    smaller = _thinned(objective)
+    return coarse_stage(smaller, _near_maximum(smaller, starter), 20).ahead()
+
+
+def _factor(point: Point) -> FloatArray:
+    return covariance_of(point).matrix(point.working([COVARIANCE]))
+
+
+def _other_starts(data: GroupedData, first: Point, found: Maximum, starter: Starter) -> list[Point]:
+    """Starts that might reach another maximum; none where a second is unlikely.
+
+    Rival maxima differ in how they share out the variance. They arise with few
+    subjects or few visits, and on the boundary.
+    """
+    entries, q = covariance_of(first).entries, len(covariance_of(first).effects)
+    if q == 0:
+        return []
+    sizes = np.linalg.svd(_factor(found.point), compute_uv=False)
+    informative = data.weights[data.blocks[0].rows.counts > q].sum()
+    is_doubtful = informative < 40 * q or (sizes[-1] < 1e-3 and informative < 150 * q)
+    if found.converged and not is_doubtful:
+        return []
+    spread = max(float(np.linalg.norm(_factor(first))), 0.5)
+    factors = [np.eye(q) * min(2.5 * spread, max(spread / 2, 3.0)), np.eye(q) * 0.15 * spread]
+    if len(entries[0]) > q:
+        for sign in (1.0, -1.0):
+            leaning = np.eye(q) * 0.1 * spread
+            leaning[:, 0] = spread * np.where(np.arange(q), sign, 1.0)
+            factors.append(leaning)
+    # The others share the first start's error scale, which may be far too small.
+    return [*(first.replace({COVARIANCE: x[entries]}) for x in factors), starter(data, True)]
+
+
+def _are_alike(data: GroupedData, one: Point, other: Point) -> bool:
+    """Whether two points are near enough to lie under the same maximum."""
+    covariances = np.array([(factor := _factor(point)) @ factor.T for point in (one, other)])
+    distance = np.abs(covariances[0] - covariances[1]).max()
+    # The sign of a parameter that is squared means nothing, and nor does how far a log has fallen.
+    groups = [name for block in data.blocks for name in block.groups]
+    own = [np.abs(np.clip(point.working(groups), -6, 6)) for point in (one, other)]
+    return bool(
+        distance < 0.01 + 0.12 * np.abs(covariances).max()
+        and np.allclose(own[0], own[1], 0.15, 0.15)
+    )
+
+
+def fit_single(objective: Objective, starter: Starter, limit: int) -> Maximum:
+    """The best maximum, from no starting values, with at most ``limit`` steps in a run."""
+    start, data = _near_maximum(objective, starter), objective.data
+    best = maximise(objective, start, limit)
+    if best.status == "inaccurate" or (best.status == "iterations" and limit < 4 * ROUND):
+        return best
+    visited = [best.point] if best.converged else []
+    for other in _other_starts(data, start, best, starter):
+        pilot = coarse_stage(best.objective, other, min(limit, 4 * ROUND), enough=0.01)
+        point = pilot.ahead()
+        if any(_are_alike(data, point, known) for known in visited):
+            continue
+        if objective.error_vanishes(point) and objective.error_vanishes(best.point):
+            continue
+        visited.append(point)
+        upper_bound = rough_value(pilot) + 3 * pilot.gain + 0.3 * (not objective.is_exact)
+        if best.converged and not upper_bound > best.value:
+            continue
+        found = maximise(pilot.objective, point, limit)
+        if found.beats(best):
+            best = replace(found, trace=(*pilot.trace, *found.trace))
+    return best

@@ -1,0 +1,86 @@
+"""Check a model against its rows, and learn from them what its structure needs."""
+
+from mixedcog.engine.likelihood import check_dimensions
+from mixedcog.formula import Design, Rows
+from mixedcog.mixing import Mixing
+from mixedcog.numerics.threads import numerical_work
+from mixedcog.observation.base import Observation
+from mixedcog.observation.link import Link
+from mixedcog.observation.outcome import Outcome
+from mixedcog.spec import checks
+from mixedcog.spec.coordinates import Coordinates, row_repeats
+from mixedcog.spec.structure import Structure
+
+
+def outcome_of(design: Design, rows: Rows, score_range: tuple[float, float] | None) -> Outcome:
+    """The response of some rows."""
+    assert rows.y is not None
+    return Outcome(
+        design.response_name,
+        rows.y,
+        rows.trials,
+        design.response_levels,
+        score_range,
+        row_repeats(design, rows),
+        (rows.index, rows.positions),
+    )
+
+
+def _check_latent_scale(random: list[str], mixing: Mixing, latent_scale: str) -> None:
+    if latent_scale == "intercept" and (mixing.varying_part or "Intercept" not in random):
+        raise ValueError(
+            'latent_scale="intercept" needs Gaussian random effects with a random intercept. '
+            'Add one, or use latent_scale="residual".'
+        )
+
+
+def _check_variances(
+    design: Design, rows: Rows, observation: Observation, mixing: Mixing, is_latent: bool
+) -> None:
+    """Raise if a variance is to differ by class, or a link's error by row, but cannot."""
+    if mixing.covariance != "shared" and not design.random_blocks:
+        raise ValueError(
+            f"covariance={mixing.covariance!r} needs random effects within the classes. Add a "
+            'term such as (1|id), or leave covariance="shared".'
+        )
+    sigma = design.parts.get("sigma")
+    if mixing.error == "class" and sigma is None:
+        raise ValueError(
+            f'The {observation.label} has no sigma, so error="class" has no meaning. Leave it '
+            'out, or use family="betabinomial".'
+        )
+    if sigma and not sigma.has_intercept and (is_latent or mixing.error == "class"):
+        raise ValueError(
+            "Here sigma's terms are differences from a reference, so its formula needs its "
+            f"intercept. Remove the 0 or -1 from sigma={design.extra['sigma']!r}."
+        )
+    if is_latent and mixing.error == "class" and rows.offset is not None:
+        raise ValueError(
+            'Under a link an offset is in units of the error, which with error="class" has no '
+            "one size. Enter it as a covariate."
+        )
+
+
+def learn_structure(
+    design: Design,
+    rows: Rows,
+    observation: Observation,
+    mixing: Mixing,
+    score_range: tuple[float, float] | None,
+    latent_scale: str,
+) -> Structure:
+    """The structure of a model of these rows. Raises if they cannot identify it."""
+    is_latent = isinstance(observation, Link)
+    random = design.parts["random"].names if mixing.has_gaussian_effects else []
+    if not observation.has_gaussian_error:
+        check_dimensions(len(random))
+    _check_latent_scale(random, mixing, latent_scale)
+    _check_variances(design, rows, observation, mixing, is_latent)
+    checks.check_proportions(design, rows, observation)
+    checks.check_subjects(design, rows, mixing)
+    checks.check_membership(design, rows)
+    with numerical_work():
+        observation = observation.bind(outcome_of(design, rows, score_range))
+        coordinates = Coordinates.learn(design, rows, observation, mixing, is_latent)
+    checks.check_random_effects(design, rows, observation)
+    return Structure(design, observation, mixing, coordinates, latent_scale)

@@ -1,0 +1,55 @@
+"""A further part of a model, such as a serial process or an event."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
+
+from mixedcog.engine.data import GroupedData
+from mixedcog.formula import Rows
+from mixedcog.params.group import Group
+from mixedcog.params.layout import Point
+
+
+class Part(ABC):
+    """Adds parameter groups, and Gaussian effects or blocks that read them.
+
+    It holds what it learnt from the fitted data, and nothing about any row or subject.
+    """
+
+    #: Its name in a saved file.
+    kind: ClassVar[str]
+
+    @abstractmethod
+    def groups(self) -> tuple[Group, ...]:
+        """Its parameters."""
+
+    def with_effects(self, data: GroupedData, rows: Rows) -> GroupedData:
+        """The scores' data with its terms in their latent level, for fits and predictions alike."""
+        return data
+
+    def with_blocks(self, data: GroupedData, rows: Rows) -> GroupedData:
+        """The data with its own blocks after the others."""
+        return data
+
+    def selection(self, data: GroupedData, rows: Rows) -> GroupedData | None:
+        """What the subjects had to show to be in the sample; its likelihood divides theirs."""
+        return None
+
+    def start(self, point: Point, data: GroupedData) -> Point:
+        """A start for its groups, given one for the scores, if their initial values will not do."""
+        return point
+
+    def facts(self) -> Iterator[tuple[str, str]]:
+        """Labelled lines for the head of the summary."""
+        return iter(())
+
+    @abstractmethod
+    def to_state(self) -> dict[str, Any]:
+        """Builtins and arrays from which ``from_state`` rebuilds it."""
+
+    @classmethod
+    @abstractmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        """The part that ``to_state`` described."""
