@@ -14,12 +14,13 @@ from mixedcog.formula.cautions import (
     warn_of_missing_code,
     warn_of_rare_levels,
 )
-from mixedcog.formula.columns import Column, DateError, read_column, read_numbers
+from mixedcog.formula.columns import Column, DateError, read_column, read_labels, read_numbers
 from mixedcog.formula.design import Design
 from mixedcog.formula.dropped import dropped_scores
 from mixedcog.formula.encoding import Encoding, Value, check_row_wise, compute, learn_encoding
 from mixedcog.formula.errors import FormulaError, count
 from mixedcog.formula.expression import Expression
+from mixedcog.formula.groupings import by_family, choose_subject, classify
 from mixedcog.formula.labels import Labels, Level, as_labels
 from mixedcog.formula.misreadings import (
     check_random_factors,
@@ -67,7 +68,8 @@ def build(
     extra : mapping of str to str
         A one-sided formula for each further part, such as ``{"sigma": "age"}``.
     groups : str or a column of ``data``, optional
-        The column of subject ids, if no random term names it. With neither, each row is a subject.
+        The column of subject ids. By default, the grouping with random slopes, or else the finest
+        that has repeated rows. With no random term either, each row is a subject.
     weights, freq_weights : str or array_like, optional
         At most one, constant within a subject. Subjects with weight 0 are removed.
     subset : array_like, optional
@@ -81,7 +83,7 @@ def build(
     -------
     design : Design
     rows : Rows
-        Sorted by subject id, and within a subject in input order.
+        Sorted by family, if there are any, then by subject id, and within a subject in input order.
 
     Raises
     ------
@@ -90,25 +92,31 @@ def build(
     """
     if missing not in ("drop", "raise"):
         raise FormulaError(f"missing must be 'drop' or 'raise', not {missing!r}.")
-    parsed = parse(formula)
+    whole, table, scope = parse(formula), Table(data, subset), Scope()
+    check_unquoted_names([formula, *extra.values()], table.names)
+    group, others = choose_subject(table, whole, _group_column(table, groups))
+    parsed = whole.without(others)
     terms = terms_by_part(parsed, extra, force_intercept)
     factors = list(dict.fromkeys(e for part in terms.values() for term in part for e in term))
     covariates = [*factors, *parsed.offsets]
     expressions = list(dict.fromkeys([*parsed.outcomes, *covariates]))
 
-    table, scope = Table(data, subset), Scope()
-    check_unquoted_names([formula, *extra.values()], table.names)
     for expression in expressions:
         scope.bind(expression, table, context)
-    group = _group_column(table, parsed, groups)
     try:
         columns = _read_columns(table, scope, parsed, covariates)
     except DateError as error:
         raise DateError(error.args[0], error.args[1], error.args[2], group) from None
     weight_name = _add_weights(table, columns, weights, freq_weights)
+    named = {table.require(name): None for bar in whole.bars for name in bar.columns}
+    of_groups = [name for name in named if name != group and name not in columns]
+    columns |= {name: read_labels(name, table.column(name)) for name in of_groups}
     sample = complete_rows(table, columns, group)
     _check_losses(sample, missing)
     sample, by_subject = _apply_weights(sample, weight_name, parsed, scope)
+    groupings = classify(table, whole, others, sample)
+    sample, order = by_family(sample, groupings)
+    by_subject = None if by_subject is None else by_subject[order]
     _settle_levels(sample, scope.columns(*parsed.outcomes))
 
     repeats = None if by_subject is None or freq_weights is None else by_subject[sample.subject]
@@ -133,7 +141,7 @@ def build(
         _factors={
             name: (column.levels, column.ordered)
             for name, column in sample.columns.items()
-            if isinstance(column, Labels)
+            if isinstance(column, Labels) and name not in of_groups
         },
         _probes={
             e.label: probe
@@ -141,6 +149,7 @@ def build(
             if own_functions(scope, e) and (probe := take_probe(scope, e, sample.columns))
         },
         dropped_scores=dropped_scores(parsed, scope, table, columns, sample),
+        groupings=tuple(groupings),
     )
     warn_of_labels(sample)
     warn_of_rare_levels({e.label: values[e.label] for e in factors if e.label != group}, repeats)
@@ -163,20 +172,14 @@ def _read_columns(
     return {name: read_column(name, table.column(name), roles[name]) for name in roles}
 
 
-def _group_column(table: Table, parsed: Formula, groups: Any) -> str | None:
+def _group_column(table: Table, groups: Any) -> str | None:
     if isinstance(groups, pd.Series) and table.holds(groups):
         groups = str(groups.name)
     if groups is not None and not isinstance(groups, str):
         raise TypeError(
             f"groups must be the name of a column, such as 'id', not {type(groups).__name__}."
         )
-    names = [table.require(name) for name in (parsed.group, groups) if name is not None]
-    if len(set(names)) > 1:
-        raise FormulaError(
-            f"Only one grouping column is supported, but the formula names {parsed.group!r} and "
-            f"groups= names {groups!r}. Leave out groups=."
-        )
-    return names[0] if names else None
+    return groups
 
 
 def _add_weights(

@@ -2,8 +2,8 @@
 
 import ast
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from mixedcog.formula.errors import FormulaError, listing
@@ -46,13 +46,25 @@ class Formula:
         return bool(self.bars)
 
     @property
+    def sloped(self) -> str | None:
+        """The grouping that has more than an intercept, if any."""
+        return next((bar.group for bar in self.bars if bar.terms != (INTERCEPT,)), None)
+
+    @property
     def group(self) -> str | None:
-        return self.bars[0].group if self.bars else None
+        """The subjects' grouping, as far as the text alone can tell."""
+        return self.sloped or (self.bars[0].group if self.bars else None)
 
     @property
     def random(self) -> tuple[Term, ...]:
-        """The terms of all bars, the intercept first."""
-        return tuple(sorted((term for bar in self.bars for term in bar.terms), key=len))
+        """The terms of that grouping's bars, the intercept first."""
+        own = (bar for bar in self.bars if bar.group == self.group)
+        return tuple(sorted((term for bar in own for term in bar.terms), key=len))
+
+    def without(self, groupings: Collection[str]) -> "Formula":
+        """The formula without the random terms of some groupings."""
+        kept = tuple(bar for bar in self.bars if bar.group not in groupings)
+        return replace(self, bars=kept) if groupings else self
 
     @property
     def random_terms(self) -> str:
@@ -152,20 +164,20 @@ def _split(text: str) -> list[str]:
 
 
 def _check_bars(bars: list[Bar]) -> None:
-    groups = list(dict.fromkeys(bar.group for bar in bars))
-    if len(groups) > 1:
+    sloped = list(dict.fromkeys(bar.group for bar in bars if bar.terms != (INTERCEPT,)))
+    if len(sloped) > 1:
         raise FormulaError(
-            f"Only one grouping column is supported, but the random terms name {listing(groups)}. "
-            "Keep the subject's, and enter the others as fixed effects."
+            f"Only the subject can have random slopes, but {listing(sloped)} have them. Give "
+            "the other groupings an intercept alone, as in (t | id) + (1 | centre)."
         )
-    seen: set[frozenset[Expression]] = set()
-    for term in (term for bar in bars for term in bar.terms):
-        if frozenset(term) in seen:
+    seen: set[tuple[str, frozenset[Expression]]] = set()
+    for group, term in ((bar.group, term) for bar in bars for term in bar.terms):
+        if (group, frozenset(term)) in seen:
             raise FormulaError(
                 f"The random effect {term_label(term)!r} is in two random terms. Each has an "
                 "intercept unless it starts with 0: write (1 | id) + (0 + t | id), or (t | id)."
             )
-        seen.add(frozenset(term))
+        seen.add((group, frozenset(term)))
 
 
 def _read_response(text: str) -> tuple[Expression, Expression | None, Expression | None]:

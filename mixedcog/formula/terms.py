@@ -38,11 +38,15 @@ _PARSER = DefaultFormulaParser(_BarResolver(), include_intercept=False)
 
 @dataclass(frozen=True)
 class Bar:
-    """A random term, ``(terms | group)``."""
+    """A random term, ``(terms | group)``, whose group is a combination of ``columns``."""
 
     terms: tuple[Term, ...]
-    group: str
+    columns: tuple[str, ...]
     correlated: bool
+
+    @property
+    def group(self) -> str:
+        return ":".join(self.columns)
 
 
 @dataclass
@@ -180,7 +184,7 @@ class _Expander:
         for added, operand in _summands(node):
             atom = self.atom(operand)
             if side and added and _symbol(operand) in ("|", "||"):
-                side.bars.append(self.bar(operand))
+                side.bars += self.bars(operand)
             elif side and added and isinstance(atom, Expression) and atom.function == "offset":
                 if len(atom.arguments()) != 1:
                     raise FormulaError(f"{atom.label!r} must have one argument: offset(x).")
@@ -196,19 +200,28 @@ class _Expander:
                     terms = [term for term in terms if frozenset(term) not in removed]
         return terms
 
-    def bar(self, node: Any) -> Bar:
-        effects, group = node.args[0], self.atom(node.args[1])
+    def bars(self, node: Any) -> list[Bar]:
+        groups, terms = self.groups(node.args[1]), self.total(node.args[0], [INTERCEPT])
+        if not terms:
+            raise FormulaError(f"A random term has no effects; write (1 | {':'.join(groups[0])}).")
+        return [Bar(terms, columns, correlated=_symbol(node) == "|") for columns in groups]
+
+    def groups(self, node: Any) -> list[tuple[str, ...]]:
+        """The columns of each grouping after a bar: ``a/b`` is ``a`` and ``a:b``."""
+        if _symbol(node) in (":", "/"):
+            outer, inner = map(self.groups, node.args)
+            joined = [tuple(dict.fromkeys(outer[-1] + columns)) for columns in inner]
+            return (outer if _symbol(node) == "/" else outer[:-1]) + joined
+        group = self.atom(node)
         if isinstance(group, Expression) and group.function in ("C", "factor", "as.factor"):
             group = next(iter(group.arguments()), None)
         if not (isinstance(group, Expression) and group.is_name):
             raise FormulaError(
-                "Only one grouping column is supported, named after the bar: (t | id). "
-                "For nested or combined groups, make one column that identifies each subject."
+                "After the bar comes a grouping column, as in (t | id), or columns that are "
+                "nested or combined: (1 | centre/id), (1 | id:wave). Give each crossed grouping "
+                "a term of its own."
             )
-        terms = self.total(effects, [INTERCEPT])
-        if not terms:
-            raise FormulaError(f"A random term has no effects; write (1 | {group.source}).")
-        return Bar(terms, group.label, correlated=_symbol(node) == "|")
+        return [(group.label,)]
 
     def expand(self, node: Any) -> list[Term]:
         symbol = _symbol(node)
