@@ -10,6 +10,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from mixedcog._warn import warn
 from mixedcog.comparison.checks import Pairing, check_comparable
 from mixedcog.comparison.nesting import boundary_parameters
+from mixedcog.comparison.rival_scale import rival_scale
 from mixedcog.comparison.summarised import Summarised
 from mixedcog.models.results import MixedResults
 from mixedcog.report import Report, format_pvalue
@@ -61,6 +62,8 @@ class LikelihoodRatioTest(Summarised):
         The parameters that the smaller model holds at a limit of their range.
     small, large : str
         The two fits, in words.
+    scale : float
+        What the statistic is divided by, to allow for a mixture's rival maxima; otherwise 1.
     """
 
     statistic: float
@@ -68,6 +71,7 @@ class LikelihoodRatioTest(Summarised):
     boundary: tuple[str, ...]
     small: str
     large: str
+    scale: float = 1.0
 
     @property
     def pvalue(self) -> float:
@@ -75,16 +79,18 @@ class LikelihoodRatioTest(Summarised):
         if not self.statistic:
             return 1.0
         degrees = [self.df - 1, self.df] if self.boundary else [self.df]
-        return sum(float(chdtrc(df, self.statistic)) for df in degrees if df) / len(degrees)
+        scaled = self.statistic / self.scale
+        return sum(float(chdtrc(df, scaled)) for df in degrees if df) / len(degrees)
 
     @property
     def distribution(self) -> str:
         """The reference distribution."""
+        times = "" if self.scale == 1 else f"{self.scale:.2f} times "
         if not self.boundary:
-            return f"chi2({self.df})"
+            return f"{times}chi2({self.df})"
         bound = ", conservative" if len(self.boundary) > 1 else ""
         mixture = f"50:50 mixture of chi2({self.df - 1}) and chi2({self.df})"
-        return f"{mixture}, boundary-corrected{bound}"
+        return f"{times}{mixture}, boundary-corrected{bound}"
 
     def summary(self) -> Report:
         """The test as text, HTML or LaTeX."""
@@ -96,6 +102,8 @@ class LikelihoodRatioTest(Summarised):
             ("p-value", format_pvalue(self.pvalue)),
         ]
         notes = []
+        if self.scale > 1:
+            notes.append("The reference is widened as the errors are, to allow for rival maxima.")
         if self.boundary:
             notes.append(
                 f"The smaller model holds {', '.join(self.boundary)} at the boundary of the "
@@ -161,5 +169,10 @@ def lr_test(small: MixedResults, large: MixedResults) -> LikelihoodRatioTest:
             ConvergenceWarning,
         )
     return LikelihoodRatioTest(
-        ratio(small.llf, large.llf), df, boundary, describe(small), describe(large)
+        ratio(small.llf, large.llf),
+        df,
+        boundary,
+        describe(small),
+        describe(large),
+        rival_scale(small, large),
     )

@@ -25,6 +25,8 @@ _ARBITRARY = 0.01
 # On a shoulder of the likelihood the curvature vanishes, and a Newton step is no forecast. So
 # in no direction may the scores' variance, over the curvature, pass this many times the usual.
 _MOST_EXCESS = 8.0
+# A sandwich that passes the inverse information by this share, on average, shows a wrong model.
+_CLEAR_EXCESS = 0.3
 
 
 @cache
@@ -70,11 +72,10 @@ def _contest(peaks: list[Peak], noise: FloatArray) -> tuple[FloatArray, FloatArr
 def _excess(pulls: FloatArray, weights: FloatArray, noise: FloatArray) -> FloatArray:
     """How far the sandwich of standardised pulls passes a true model's, where that is no chance."""
     expected = noise @ noise / weights.sum()
-    # The largest eigenvalue of a true model's sandwich is near the Marchenko-Pastur edge.
-    edge = expected * (1 + np.sqrt(len(pulls) * expected / weights.sum())) ** 2
     sizes, axes = np.linalg.eigh(pulls @ pulls.T)
-    excess = np.maximum(np.minimum(sizes - expected, 3 * (sizes - edge)), 0.0)
-    return np.asarray((axes * excess) @ axes.T)
+    # Under a true model some directions pass it by chance, but not their average.
+    belief = np.clip((sizes.mean() / expected - 1) / _CLEAR_EXCESS, 0.0, 1.0)
+    return np.asarray(belief * (axes * np.maximum(sizes - expected, 0.0)) @ axes.T)
 
 
 def rival_root(model: Model, maximum: Maximum, root: FloatArray, flat: FloatArray) -> FloatArray:
@@ -106,11 +107,12 @@ def rival_root(model: Model, maximum: Maximum, root: FloatArray, flat: FloatArra
     to_standard = np.linalg.inv(np.c_[root, flat][free])[: root.shape[1]]
     standard = [to_standard @ each[free] for each in departures]
 
-    square = _excess(standard[0][:, 1:], objective.data.weights, noise)
+    square = np.zeros((root.shape[1], root.shape[1]))
     for each, moment in zip(standard, moments, strict=True):
         pulls, along = each[:, 1:], each[:, 1:] @ patterns
         deciding = np.c_[each[:, 0], along]
         square += deciding @ moment @ deciding.T
-        square += moment[0, 0] * (pulls @ pulls.T - along @ along.T)
+        excess = _excess(pulls, objective.data.weights, noise)
+        square += moment[0, 0] * (pulls @ pulls.T - along @ along.T + excess)
     sizes, axes = np.linalg.eigh(square)
     return np.asarray(root @ axes * np.sqrt(np.maximum(sizes, 1.0)))

@@ -27,6 +27,8 @@ _OUT_OF_REACH = 4.5
 _SAME = 0.5
 # Starts of each kind: so many in all, shared among the components, and at least so many for each.
 _STARTS, _FEWEST_STARTS = 12, 2
+# The closest rivals are searched from too: one for every so many components beyond two.
+_COMPONENTS_A_PARENT, _MOST_PARENTS = 3, 2
 _STEPS = 40
 # The gains at which a run is first looked at, and at which it ends.
 _PILOT, _TOP = 0.3, 1e-4
@@ -124,7 +126,12 @@ def find_rivals(fit: Peak, spread: FloatArray, parameters: Parameters) -> list[P
     searched = _peak(_distinct(fit), fit.point)
     starts = list(_starts(searched.objective.likelihood, fit.point))
     inflation = spread.sum() / fit.objective.data.weights.sum()
-    found = _maxima_above(searched, starts, inflation * searched.objective.data.weights)
+    searched_spread = inflation * searched.objective.data.weights
+    found = _maxima_above(searched, starts, searched_spread)
+    # With many components, rivals differ from the fit in more than one of them.
+    if parents := found[: min((fit.point.n_components - 2) // _COMPONENTS_A_PARENT, _MOST_PARENTS)]:
+        starts = [x for peak in parents for x in _starts(searched.objective.likelihood, peak.point)]
+        found = _maxima_above(searched, [peak.point for peak in found] + starts, searched_spread)
     rivals = _maxima_above(fit, [peak.point for peak in found], spread)
     posterior = fit.objective.likelihood.mixed(fit.point).posterior
     return list(filter(None, (_aligned(rival, fit, posterior, parameters) for rival in rivals)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -17,11 +17,20 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from mixedcog.simulation.study import Study
+    from mixedcog.simulation.population import Population
 
 _MEASURES = ("rejection", "bias", "coverage")
 _MARKERS = "osD^vP"
 _REASONS_SHOWN = 5
+
+
+class Study(Protocol):
+    """What is shown of a study."""
+
+    table: pd.DataFrame
+    estimates: pd.DataFrame
+    population: Population
+    alpha: float
 
 
 def _by_term(study: Study) -> dict[str, pd.DataFrame]:

@@ -171,14 +171,13 @@ def large():
 
 
 FIVE_EFFECTS = "mmse ~ t + (t + I(t^2) + I(t^3) + I(t^4)|id)"
+MANY_EFFECTS = "mmse ~ age + (C((10 * age) // 1 % 61)|id)"
 
 
 @pytest.mark.parametrize(
     ("name", "formula", "words"),
     [
         ("threshold", "fine ~ t + (t|id)", ["too many levels", "200", "beta", "spline"]),
-        ("threshold", FIVE_EFFECTS, ["limit is 4", "normal family", "MassPoints"]),
-        ("betabinomial", FIVE_EFFECTS, ["limit is 4"]),
         ("linear", "mmse ~ t + C(id) + (1|id)", ["C(id)", "100,000 levels", "1,000"]),
         ("linear", "mmse ~ C(id % 900):C(wave) + (1|id)", ["900 levels", "1,000"]),
         ("linear", "mmse ~ bs(t, df=5000) + (1|id)", ["bs(t, df=5000)", "1,000"]),
@@ -195,6 +194,11 @@ def test_limits_are_enforced_before_any_large_allocation(name, formula, words, l
         tracemalloc.stop()
     assert seconds < 1
     assert peak < 40 * 8 * len(large)  # Forty columns of numbers.
+
+
+@pytest.mark.parametrize("name", ["threshold", "betabinomial"])
+def test_an_integral_over_more_than_60_effects_is_refused(name, cohort):
+    assert_refused([Model(name)], ["61 random effects", "limit is 60"], cohort, MANY_EFFECTS)
 
 
 def test_five_random_effects_are_fine_with_no_integral(cohort):

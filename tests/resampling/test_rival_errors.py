@@ -72,8 +72,9 @@ def test_the_mean_square_matches_brute_force(contested):
     row = contested.parameters.reported(contested.theta).jacobian[1]
     moves = np.array([row @ rival_errors._departures(x, contested.point, noise) for x in peaks])
     draws = (moves[:, :1] + moves[:, 1:] @ z)[winners, np.arange(4000)]
-    local = [contested.model.fit(cov_type=kind).bse.iloc[1] for kind in ("robust", "nonrobust")]
-    expected = np.sqrt(np.mean(draws**2) + local[0] ** 2 - local[1] ** 2)
+    usual = contested.model.fit(cov_type="nonrobust").bse.iloc[1]
+    excess = (moves[:, 1:] ** 2).sum(axis=1) - usual**2
+    expected = np.sqrt(np.mean(draws**2 + excess[winners]))
     assert contested.bse.iloc[1] == pytest.approx(expected, rel=0.04)
 
 
@@ -155,3 +156,18 @@ def test_statsmodels_pools_imputations_by_rubins_rules(mixing):
     assert pooled.params[at] == pytest.approx(values.mean())
     assert pooled.bse[at] == pytest.approx(np.sqrt(within + 4 / 3 * values.var(ddof=1)))
     assert "FMI" in str(pooled.summary())
+
+
+def test_a_likelihood_ratio_is_scaled_as_the_added_parameters_variance_is():
+    data = mc.datasets.ageing_cohort(200, seed=1).eval("t = (age - 65) / 10")
+    options = {"family": "binomial", "score_range": (0, 30), "mixing": mc.MassPoints(3)}
+    small, large = (
+        mc.mixed_gamlss(f"mmse ~ {terms} + (t|id)", data, **options)
+        for terms in ("t+educ", "t*educ")
+    )
+    null, rivals, local = small.fit(), large.fit(), large.fit(cov_type="nonrobust")
+    scaled, plain = mc.lr_test(null, rivals), mc.lr_test(null, local)
+    assert scaled.scale == pytest.approx((rivals.bse / local.bse)["t:educ"] ** 2, rel=1e-2)
+    assert plain.scale == 1 < scaled.scale
+    assert scaled.statistic == pytest.approx(plain.statistic)
+    assert scaled.pvalue > plain.pvalue
