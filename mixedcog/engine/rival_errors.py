@@ -24,6 +24,8 @@ _ARBITRARY = 0.01
 # On a shoulder of the likelihood the curvature vanishes, and a Newton step is no forecast. So
 # in no direction may the scores' variance, over the curvature, pass this many times the usual.
 _MOST_EXCESS = 8.0
+# A sandwich that passes the inverse information by this share, on average, shows a wrong model.
+_CLEAR_EXCESS = 0.3
 
 
 @cache
@@ -66,6 +68,15 @@ def _contest(peaks: list[Peak], noise: FloatArray) -> tuple[FloatArray, FloatArr
     return patterns, np.array([each @ each.T / _DRAWS for each in won])
 
 
+def _excess(pulls: FloatArray, weights: FloatArray, noise: FloatArray) -> FloatArray:
+    """How far the sandwich of standardised pulls passes a true model's, where that is no chance."""
+    expected = noise @ noise / weights.sum()
+    sizes, axes = np.linalg.eigh(pulls @ pulls.T)
+    # Under a true model some directions pass it by chance, but not their average.
+    belief = np.clip((sizes.mean() / expected - 1) / _CLEAR_EXCESS, 0.0, 1.0)
+    return np.asarray(belief * (axes * np.maximum(sizes - expected, 0.0)) @ axes.T)
+
+
 def rival_root(
     likelihood: Likelihood, point: Point, root: FloatArray, flat: FloatArray, noise: FloatArray
 ) -> FloatArray:
@@ -99,10 +110,7 @@ def rival_root(
     to_standard = np.linalg.inv(np.c_[root, flat][free])[: root.shape[1]]
     standard = [to_standard @ each[free] for each in departures]
 
-    # What the weights alone would add to the variance is no sign of a wrong model.
-    expected = noise @ noise / likelihood.panel.weights.sum()
-    sizes, axes = np.linalg.eigh(standard[0] @ standard[0].T)
-    square = (axes * np.maximum(sizes - expected, 0.0)) @ axes.T
+    square = _excess(standard[0][:, 1:], likelihood.panel.weights, noise)
     for each, moment in zip(standard, moments, strict=True):
         pulls, along = each[:, 1:], each[:, 1:] @ patterns
         deciding = np.c_[each[:, 0], along]

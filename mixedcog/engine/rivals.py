@@ -22,6 +22,8 @@ _HOPELESS = 4.5
 _SAME = 0.5
 # Starts of each kind: so many in all, shared among the components, and at least so many for each.
 _STARTS, _FEWEST_STARTS = 12, 2
+# The closest rivals are searched from too: one for every so many components beyond two.
+_COMPONENTS_A_PARENT, _MOST_PARENTS = 3, 2
 _STEPS = 40
 # The gains at which a climb is first looked at, and at which it ends.
 _GLANCE, _TOP = 0.3, 1e-4
@@ -120,7 +122,12 @@ def find_rivals(fit: Peak, spread: FloatArray) -> list[Peak]:
     searched = _peak(_distinct(fit), fit.point)
     starts = list(_starts(searched.likelihood.fork(), fit.point))
     inflation = spread.sum() / fit.likelihood.panel.weights.sum()
-    found = _climbed(searched, starts, inflation * searched.likelihood.panel.weights)
+    searched_spread = inflation * searched.likelihood.panel.weights
+    found = _climbed(searched, starts, searched_spread)
+    # With many components, rivals differ from the fit in more than one of them.
+    if parents := found[: min((len(fit.point.means) - 2) // _COMPONENTS_A_PARENT, _MOST_PARENTS)]:
+        starts = [x for peak in parents for x in _starts(searched.likelihood.fork(), peak.point)]
+        found = _climbed(searched, [peak.point for peak in found] + starts, searched_spread)
     rivals = _climbed(fit, [peak.point for peak in found], spread)
     posterior = fit.likelihood.mixed(fit.point).posterior
     return [_aligned(rival, fit, posterior) for rival in rivals]
