@@ -110,11 +110,12 @@ def rival_root(
     to_standard = np.linalg.inv(np.c_[root, flat][free])[: root.shape[1]]
     standard = [to_standard @ each[free] for each in departures]
 
-    square = _excess(standard[0][:, 1:], likelihood.panel.weights, noise)
+    square = np.zeros((root.shape[1], root.shape[1]))
     for each, moment in zip(standard, moments, strict=True):
         pulls, along = each[:, 1:], each[:, 1:] @ patterns
         deciding = np.c_[each[:, 0], along]
         square += deciding @ moment @ deciding.T
-        square += moment[0, 0] * (pulls @ pulls.T - along @ along.T)
+        excess = _excess(pulls, likelihood.panel.weights, noise)
+        square += moment[0, 0] * (pulls @ pulls.T - along @ along.T + excess)
     sizes, axes = np.linalg.eigh(square)
     return np.asarray(root @ axes * np.sqrt(np.maximum(sizes, 1.0)))

@@ -74,8 +74,10 @@ def test_the_mean_square_matches_brute_force(contested):
     row = contested.parameters.reported(contested.theta).jacobian[1]
     moves = np.array([row @ rival_errors._departures(x, contested.point, noise) for x in peaks])
     draws = (moves[:, :1] + moves[:, 1:] @ z)[winners, np.arange(4000)]
-    local = [contested.model.fit(cov_type=kind).bse.iloc[1] for kind in ("robust", "nonrobust")]
-    expected = np.sqrt(np.mean(draws**2) + local[0] ** 2 - local[1] ** 2)
+    excess = (moves[:, 1:] ** 2).sum(axis=1) - contested.model.fit(cov_type="nonrobust").bse.iloc[
+        1
+    ] ** 2
+    expected = np.sqrt(np.mean(draws**2 + excess[winners]))
     assert contested.bse.iloc[1] == pytest.approx(expected, rel=0.04)
 
 
