@@ -1,30 +1,15 @@
 """A cohort of older adults drawn from a probit threshold model."""
 
-from numbers import Integral
-
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
-from mixedcog._typing import BoolArray, FloatArray, IntArray
+from mixedcog._typing import FloatArray, IntArray
+from mixedcog.datasets.common import CUTS, attendance, check_count, planned_ages
 
 _DEFAULT_SEED = 12
-_N_WAVES = 8
-_YEARS_BETWEEN_WAVES = 2.5
 _SLOPE = -1.2
 _EDUCATION_EFFECT = 1.3
 _EFFECTS_COVARIANCE = np.array([[1.5, -0.3], [-0.3, 0.5]])
-
-# The cut at position c separates score c from score c + 1.
-_CUTS = {
-    "mmse": np.r_[
-        np.linspace(-7.0, -4.6, 17),
-        [-4.4, -4.2, -4.0, -3.75, -3.5, -3.2, -2.8, -2.4, -1.9, -1.3, -0.6, 0.4, 1.6],
-    ],
-    "bvrt": np.r_[np.linspace(-7.0, -3.5, 8), [-2.8, -2.1, -1.3, -0.5, 0.4, 1.4, 2.8]],
-    "ist": np.linspace(-8.0, 3.7, 40),
-    "calc": np.array([-5.0, -3.8, -3.0, -2.3, -1.3]),
-}
 
 
 def ageing_cohort(n_subjects: int = 500, seed: int = _DEFAULT_SEED) -> pd.DataFrame:
@@ -95,18 +80,17 @@ def ageing_cohort(n_subjects: int = 500, seed: int = _DEFAULT_SEED) -> pd.DataFr
 
 def _simulate(n_subjects: int, seed: int) -> tuple[pd.DataFrame, FloatArray]:
     """The visits, and the latent level plus error behind each MMSE score."""
-    if not isinstance(n_subjects, Integral) or n_subjects < 1:
-        raise ValueError(f"n_subjects must be a whole number, at least 1; got {n_subjects!r}.")
+    check_count("n_subjects", n_subjects)
     rng = np.random.default_rng(seed)
     educ = (rng.random(n_subjects) < 0.6).astype(np.int64)
     male = (rng.random(n_subjects) < 0.4).astype(np.int8)
-    age = _planned_ages(n_subjects, rng)
+    age = planned_ages(rng.uniform(65, 80, (n_subjects, 1)), rng)
     level = _latent_levels(age, educ, rng)
 
     # Dropout looks at the MMSE, so that test is drawn at every planned visit.
     latent_mmse = level + rng.standard_normal(level.shape)
-    mmse = np.searchsorted(_CUTS["mmse"], latent_mmse)
-    seen = _attendance(-2.0 + 0.08 * (age - 80) + 0.06 * (26 - mmse), rng)
+    mmse = np.searchsorted(CUTS["mmse"], latent_mmse)
+    seen = attendance(-2.0 + 0.08 * (age - 80) + 0.06 * (26 - mmse), rng)
 
     subject, wave = np.nonzero(seen)
     level = level[seen]
@@ -119,16 +103,8 @@ def _simulate(n_subjects: int, seed: int) -> tuple[pd.DataFrame, FloatArray]:
         "mmse": mmse[seen],
     }
     for test in ("bvrt", "ist", "calc"):
-        columns[test] = np.searchsorted(_CUTS[test], level + rng.standard_normal(level.size))
+        columns[test] = np.searchsorted(CUTS[test], level + rng.standard_normal(level.size))
     return pd.DataFrame(columns, copy=False), latent_mmse[seen]
-
-
-def _planned_ages(n_subjects: int, rng: np.random.Generator) -> FloatArray:
-    """Age at every wave, (subjects, waves), had nobody left."""
-    entry = rng.uniform(65, 80, (n_subjects, 1))
-    delay = rng.uniform(-0.25, 0.25, (n_subjects, _N_WAVES))
-    delay[:, 0] = 0
-    return np.round(entry + _YEARS_BETWEEN_WAVES * np.arange(_N_WAVES) + delay, 2)
 
 
 def _latent_levels(age: FloatArray, educ: IntArray, rng: np.random.Generator) -> FloatArray:
@@ -137,11 +113,3 @@ def _latent_levels(age: FloatArray, educ: IntArray, rng: np.random.Generator) ->
     slope = _SLOPE + effects[:, 1]
     level: FloatArray = at_65[:, None] + slope[:, None] * (age - 65) / 10
     return level
-
-
-def _attendance(log_odds_of_leaving: FloatArray, rng: np.random.Generator) -> BoolArray:
-    """Which planned visits took place: the first, and each until the subject leaves."""
-    stays = rng.random(log_odds_of_leaving.shape) >= expit(log_odds_of_leaving)
-    seen = np.ones(stays.shape, dtype=bool)
-    seen[:, 1:] = np.logical_and.accumulate(stays[:, :-1], axis=1)
-    return seen
