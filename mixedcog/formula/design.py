@@ -11,6 +11,7 @@ from mixedcog.formula.columns import Column, read_labels, read_numbers
 from mixedcog.formula.encoding import Encoding, Value, compute
 from mixedcog.formula.errors import FormulaError
 from mixedcog.formula.expression import Expression
+from mixedcog.formula.groupings import Grouping, by_family
 from mixedcog.formula.labels import Labels, Level
 from mixedcog.formula.layout import Layout
 from mixedcog.formula.parser import parse, terms_by_part
@@ -56,6 +57,8 @@ class Design:
     dropped_scores : dict of str to tuple
         For each column whose missing values took away unusual scores: how many, their mean,
         and the mean of the scores used.
+    groupings : tuple of Grouping
+        The random intercepts other than the subject's.
     """
 
     formula: str
@@ -73,9 +76,11 @@ class Design:
     # By label, for each expression that calls a function of the user's.
     _probes: dict[str, Probe] = field(default_factory=dict)
     dropped_scores: dict[str, tuple[int, float, float]] = field(default_factory=dict)
+    groupings: tuple[Grouping, ...] = ()
 
     def __post_init__(self) -> None:
-        self._parsed = parse(self.formula)
+        self.groupings = tuple(Grouping(*grouping) for grouping in self.groupings)
+        self._parsed = parse(self.formula).without([x.name for x in self.groupings])
         terms = terms_by_part(self._parsed, self.extra, self.force_intercept)
         self._layouts = {name: Layout(terms[name], self._encodings, self._scope) for name in terms}
         self.parts = {name: layout.part for name, layout in self._layouts.items()}
@@ -163,7 +168,10 @@ class Design:
         """
         parts = list(self.parts if parts is None else parts)
         expressions = self._expressions(parts) + list(self._parsed.outcomes if response else ())
-        sample = self._sample(Table(data), expressions, self.group if groups else None)
+        table = Table(data)
+        sample = self._sample(table, expressions, self.group if groups else None)
+        if groups:
+            sample = self._with_groupings(sample, table)
         return self.assemble(sample, self._values(sample, expressions), parts, response=response)
 
     def trials(self, data: Any) -> FloatArray | None:
@@ -197,6 +205,13 @@ class Design:
                 levels, ordered = self._factors[name]
                 sample.columns[name] = replace(column.recode(levels, name), ordered=ordered)
         return sample
+
+    def _with_groupings(self, sample: Sample, table: Table) -> Sample:
+        """Add those of the groupings' columns that the data has, missing values and all."""
+        for name in (name for grouping in self.groupings for name in grouping.columns):
+            if name not in sample.columns and table.find(name) is not None:
+                sample.columns[name] = read_labels(name, table.column(name))[sample.positions]
+        return by_family(sample, self.groupings)[0]
 
     def _values(self, sample: Sample, expressions: list[Expression]) -> dict[str, Value]:
         if not len(sample):

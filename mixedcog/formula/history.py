@@ -13,7 +13,7 @@ from mixedcog.formula.table import Table
 def one_subject(design: Design, history: Any, fitted: Rows | None) -> Any:
     """The visits, with an id of 1 if they have none and can be one subject's."""
     table, group = Table(history), design.group
-    if group is None or table.find(group) is not None:
+    if group is None or table.has_ids(group):
         return table.data
     if fold(group) in map(fold, table.names):
         raise table.no_such_column(group)
@@ -37,8 +37,8 @@ def _constant_within_subjects(design: Design, rows: Rows | None) -> list[str]:
 def needs_matching(group: str, history: Any, newdata: Any) -> bool:
     """Whether ``newdata`` has ids to match with that of a history of one subject."""
     known, new = Table(history), Table(newdata)
-    if new.find(group) is None:
+    if not new.has_ids(group):
         return False
-    if known.find(group) is None and new.column(group).nunique() > 1:
+    if not known.has_ids(group) and new.ids(group).nunique() > 1:
         raise known.no_such_column(group, "history needs it, as newdata has several subjects. ")
-    return known.find(group) is not None
+    return known.has_ids(group)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.formula.columns import Column
+from mixedcog.formula.groupings import Grouping
 from mixedcog.formula.labels import Labels
 
 
@@ -53,6 +54,10 @@ class Rows:
     n_subjects_dropped: int
     _columns: dict[str, Column] = field(repr=False)
     _group: str | None = field(repr=False)
+
+    def labels(self, grouping: Grouping) -> Labels | None:
+        """Each row's level of a grouping; None for new data that lacks its columns."""
+        return grouping.labels(self._columns)
 
     @cached_property
     def frame(self) -> pd.DataFrame:

@@ -45,7 +45,7 @@ def complete_rows(table: Table, columns: dict[str, Column], group: str | None) -
     """Drop each row that lacks any column or its id. With no group, each row is a subject."""
     missing = {name: is_missing(column) for name, column in columns.items()}
     if group is not None:
-        codes, ids = read_ids(group, table.column(group))
+        codes, ids = read_ids(group, table.ids(group))
         missing[group] = codes < 0
     counts = {name: n for name, flags in missing.items() if (n := int(np.count_nonzero(flags)))}
     if counts:

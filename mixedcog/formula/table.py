@@ -14,7 +14,7 @@ from pandas.api.types import infer_dtype
 
 from mixedcog._typing import IntArray
 from mixedcog.formula.errors import FormulaError, listing
-from mixedcog.formula.labels import fold
+from mixedcog.formula.labels import as_labels, fold
 
 
 class Table:
@@ -86,6 +86,20 @@ class Table:
         if series.ndim != 1:
             raise FormulaError(f"The data has several columns named {name!r}; rename or drop one.")
         return self._selection(series)
+
+    def has_ids(self, name: str) -> bool:
+        """Whether ``ids`` can be read."""
+        return self.find(name) is not None or all(map(self.find, name.split(":")))
+
+    def ids(self, name: str) -> "pd.Series[Any]":
+        """A column or, for a name such as ``centre:id``, the combinations of several."""
+        if self.find(name) is not None:
+            return self.column(name)
+        labels = (as_labels(self.column(part)) for part in name.split(":"))
+        first, *others = (
+            pd.Series(np.array([*map(str, x.levels), None], dtype=object)[x.codes]) for x in labels
+        )
+        return first.str.cat(others, sep=":")
 
     def holds(self, series: "pd.Series[Any]") -> bool:
         """Whether a Series is one of the data's own columns, as ``data["id"]`` is."""

@@ -66,7 +66,7 @@ def test_groups_argument():
     assert_array_equal(make("y ~ t", groups="id")[1].subject, DATA.id - 1)
     assert_array_equal(make("y ~ t")[1].subject, np.arange(120))
     assert make(groups="id")[0].group == make("y ~ t", groups=DATA.id)[0].group == "id"
-    with pytest.raises(FormulaError, match="Only one grouping column"):
+    with pytest.raises(FormulaError, match="Only the subject can have random slopes"):
         make(groups="site")
     with pytest.raises(FormulaError, match="Did you mean 'id'"):
         make("y ~ (1|ID)")

@@ -68,7 +68,7 @@ FORMULAS = {
     "cbind(MMSE,30) ~ t + (t|ID)": ["second column", "failures"],
     "mmse ~ t + (t|ID)": ["no such column", "'MMSE'"],
     "MMSE ~ t*CEP + t|ID": ["random term", "brackets"],
-    f"{BASE} + (1|male)": ["only one grouping column"],
+    f"{BASE} + (t|male)": ["only the subject can have random slopes"],
     "MMSE ~ t*CEP + (CEP|ID)": ["CEP is constant within subjects"],
 }
 
