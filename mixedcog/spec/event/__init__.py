@@ -1,0 +1,1 @@
+"""Joint models: a hazard of death, dementia or dropout that shares the scores' effects."""

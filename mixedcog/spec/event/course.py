@@ -1,0 +1,102 @@
+"""A subject's covariates at any time, from those at their visits."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from mixedcog._typing import FloatArray, IntArray
+from mixedcog.formula import Design, Rows
+from mixedcog.formula.derived import Plan, Relations
+from mixedcog.formula.follow_up import FollowUp
+
+
+def learn_relations(design: Design, follow_up: FollowUp, time: str | None) -> Relations:
+    """How the covariates that change within a subject are tied to the time."""
+    changing = [name for name in follow_up.changing() if name != time]
+    if time is None or not changing:
+        return Relations([], [], [])
+    frame = follow_up.frame(np.arange(len(follow_up.subject)))
+    found = Relations.learn(frame, design.variables, follow_up.subject)
+    # A function of time that cannot be worked out, such as a wave's number, keeps its last value.
+    usable = [x for x in found.relations if x.target in changing and x.cells]
+    return replace(found, relations=usable)
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """Functions of the time follow it. Other columns keep the last visit's value, or the first's.
+
+    Attributes
+    ----------
+    parts : list of str
+        The parts of the design that are wanted.
+    """
+
+    design: Design
+    follow_up: FollowUp
+    time: str | None
+    relations: Relations
+    parts: list[str]
+
+    def __post_init__(self) -> None:
+        if self.time is None and (carried := self._carried(self._plan)):
+            raise ValueError(
+                f"The event's covariate {carried[0]!r} changes within a subject. Pass time= to "
+                "Event, so that its last value can be carried forward, or use its first value."
+            )
+
+    @property
+    def _plan(self) -> Plan:
+        known = self.follow_up.columns
+        variables = {name: x for name, x in self.design.variables.items() if name in known}
+        plan = self.relations.plan(variables, [self.time] if self.time else [])
+        steps = [step for step in plan.steps if plan.drivers[step.target]]
+        still = [name for name in variables if not plan.drivers[name]]
+        return replace(plan, held=still, steps=steps)
+
+    def _carried(self, plan: Plan) -> list[str]:
+        used = {name for part in self.parts for name in self.design.part_variables(part)}
+        return [name for name in self.follow_up.changing() if name in used and name in plan.held]
+
+    @property
+    def visit_times(self) -> FloatArray:
+        """When each visit was."""
+        assert self.time is not None
+        return np.asarray(self.follow_up.columns[self.time])
+
+    def jumps(self) -> tuple[IntArray, FloatArray] | None:
+        """The subjects and times at which a column that keeps its last value takes a new one."""
+        if not (carried := self._carried(self._plan)):
+            return None
+        subject = self.follow_up.subject
+        values = self.follow_up.frame(np.arange(len(subject)))[carried]
+        moved = np.flatnonzero((values != values.shift()).any(axis=1).to_numpy())
+        moved = np.setdiff1d(moved, self.follow_up.starts)
+        return subject[moved], self.visit_times[moved]
+
+    def last_visit(self, subject: IntArray, time: FloatArray) -> IntArray:
+        """Each subject's last visit before a time, or else their first."""
+        follow_up = self.follow_up
+        if self.time is None or follow_up.changing() in ([], [self.time]):
+            return follow_up.starts[subject]
+        # Complex numbers sort by their real part, and then by their imaginary part.
+        visits = follow_up.subject + 1j * self.visit_times
+        return np.maximum(visits.searchsorted(subject + 1j * time) - 1, follow_up.starts[subject])
+
+    def rows(self, visit: IntArray, time: FloatArray) -> Rows:
+        """The design at some times, each reached from a visit."""
+        frame, plan = self.follow_up.frame(visit), self._plan
+        if plan.steps:
+            frame = plan.complete(pd.DataFrame({self.time: time}), frame)
+        elif self.time is not None:
+            frame[self.time] = time
+        try:
+            return self.design.rows(frame, parts=self.parts)
+        except ValueError as error:
+            raise type(error)(
+                f"The hazard needs the formula at every {self.time} from {time.min():.4g} to "
+                f"{time.max():.4g}, and not only at the visits. {error}"
+            ) from None
