@@ -49,6 +49,12 @@ def log_hazard(own: Local, *pairs: Local) -> Local:
     return own
 
 
+def over_shape(own: Local, shape: Local) -> Local:
+    """The log of a hazard over a Weibull shape: times t, that is the hazard summed from 0 to t."""
+    k = shape.value
+    return own + shape.apply(-np.log(k), -1 / k, 1 / k**2)
+
+
 def affine_log_hazard(
     block: Block, data: GroupedData, point: Point
 ) -> tuple[FloatArray, FloatArray]:

@@ -92,7 +92,9 @@ class Event:
                 f'baseline must be "splines", "piecewise" or "weibull"; got {self.baseline!r}.'
             )
         if not isinstance(self.time, str | None):
-            raise TypeError(f'time must be the name of a column, such as "t"; got {self.time!r:.60}.')
+            raise TypeError(
+                f'time must be the name of a column, such as "t"; got {self.time!r:.60}.'
+            )
         if self.censored is not None:
             values = self.censored if np.ndim(self.censored) else [self.censored]
             object.__setattr__(self, "censored", tuple(map(as_level, values)))

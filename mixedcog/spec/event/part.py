@@ -22,7 +22,13 @@ from mixedcog.params.coefficients import Coefficients
 from mixedcog.params.group import Group
 from mixedcog.spec.event.baseline import Baseline, Nodes
 from mixedcog.spec.event.course import Course
-from mixedcog.spec.event.hazard import BaselineCoefficients, Exposure, Hazard, log_hazard
+from mixedcog.spec.event.hazard import (
+    BaselineCoefficients,
+    Exposure,
+    Hazard,
+    log_hazard,
+    over_shape,
+)
 from mixedcog.spec.event.option import EVENT, Event
 from mixedcog.spec.event.reading import read_history
 from mixedcog.spec.part import Coding, Part
@@ -197,13 +203,29 @@ class EventPart(Part):
     def blocks(self, coding: Coding, follow_up: FollowUp) -> tuple[Block, ...]:
         """The chance of no event until each subject's exit, times the hazard of any event there."""
         start = self.baseline.origin if self.option.association else follow_up.entry
-        nodes = self.nodes(coding, follow_up, start, follow_up.exit)
+        is_exact = self.baseline.kind == "weibull" and not self.features
+        is_exact = is_exact and set(follow_up.changing()).isdisjoint(
+            coding.design.part_variables(EVENT)
+        )
+        if is_exact:
+            nodes = _ends(np.broadcast_to(start, follow_up.exit.shape), follow_up.exit)
+        else:
+            nodes = self.nodes(coding, follow_up, start, follow_up.exit)
         ended = np.flatnonzero(follow_up.cause)
         at = nodes.subject.searchsorted(ended, "right")
         ends = ended, follow_up.exit[ended], 0.0
         every = Nodes(*(np.insert(x, at, end) for x, end in zip(nodes, ends, strict=True)))  # type: ignore[arg-type]
         cause = np.insert(np.zeros_like(nodes.subject), at, follow_up.cause[ended])
-        return self.blocks_at(coding, follow_up, every, cause)
+        blocks = self.blocks_at(coding, follow_up, every, cause)
+        if not is_exact:
+            return blocks
+        # The shape is 1 plus the coefficient of log time, and 1 in the rows of the events.
+        design, ones = np.outer(self.whitener[1], cause == 0), np.ones(len(cause))
+        shapes = [Linear(block.linear[0].groups, design, ones) for block in blocks]
+        return tuple(
+            replace(block, linear=(*block.linear, shape), join=over_shape)
+            for block, shape in zip(blocks, shapes, strict=True)
+        )
 
     def survival(
         self, coding: Coding, data: GroupedData, follow_up: FollowUp, until: FloatArray
@@ -274,12 +296,21 @@ class EventPart(Part):
         return cls(**state | nested)
 
 
+def _ends(start: FloatArray, stop: FloatArray) -> Nodes:
+    """For `over_shape`: the hazard summed up to each stop, less that up to its start."""
+    lengths = np.c_[-start, stop]
+    subject, end = np.nonzero((stop > start)[:, None] & (lengths != 0))
+    return Nodes(subject, np.abs(lengths[subject, end]), lengths[subject, end])
+
+
 def _difference(high: Linear, low: Linear, step: FloatArray) -> Linear:
     random = {
         name: RandomDesign((own.design - low.random[name].design) / step)
         for name, own in high.random.items()
     }
-    offset = None if high.offset is None or low.offset is None else (high.offset - low.offset) / step
+    offset = (
+        None if high.offset is None or low.offset is None else (high.offset - low.offset) / step
+    )
     return Linear(high.groups, (high.design - low.design) / step, offset, random)
 
 
