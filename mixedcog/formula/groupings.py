@@ -149,7 +149,8 @@ def by_family(sample: Sample, groupings: Sequence[Grouping]) -> tuple[Sample, In
     families = [x.labels(sample.columns) for x in groupings if x.kind == "family"]
     if not families or families[0] is None:
         return sample, np.arange(len(sample.ids))
-    family = families[0].codes[run_starts(sample.subject)]
+    family = np.full(len(sample.ids), -1)
+    np.maximum.at(family, sample.subject, families[0].codes)
     rows, order = (np.argsort(x, kind="stable") for x in (family[sample.subject], family))
     return replace(
         sample,
