@@ -170,8 +170,8 @@ class Design:
         expressions = self._expressions(parts) + list(self._parsed.outcomes if response else ())
         table = Table(data)
         sample = self._sample(table, expressions, self.group if groups else None)
-        if groups:
-            sample = self._with_groupings(sample, table)
+        if self.groupings:
+            sample = self._with_groupings(sample, table, groups)
         return self.assemble(sample, self._values(sample, expressions), parts, response=response)
 
     def trials(self, data: Any) -> FloatArray | None:
@@ -206,12 +206,13 @@ class Design:
                 sample.columns[name] = replace(column.recode(levels, name), ordered=ordered)
         return sample
 
-    def _with_groupings(self, sample: Sample, table: Table) -> Sample:
+    def _with_groupings(self, sample: Sample, table: Table, groups: bool) -> Sample:
         """Add those of the groupings' columns that the data has, missing values and all."""
-        for name in (name for grouping in self.groupings for name in grouping.columns):
+        groupings = [x for x in self.groupings if groups or x.kind == "visit"]
+        for name in (name for grouping in groupings for name in grouping.columns):
             if name not in sample.columns and table.find(name) is not None:
                 sample.columns[name] = read_labels(name, table.column(name))[sample.positions]
-        return by_family(sample, self.groupings)[0]
+        return by_family(sample, groupings)[0]
 
     def _values(self, sample: Sample, expressions: list[Expression]) -> dict[str, Value]:
         if not len(sample):

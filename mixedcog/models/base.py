@@ -23,8 +23,9 @@ from mixedcog.observation.link import Link
 from mixedcog.observation.outcome import checked_range
 from mixedcog.params.layout import Point
 from mixedcog.results.fitting import MAXITER, fit_model
-from mixedcog.spec.learn import learn_structure
+from mixedcog.spec.learn import learn_structure, with_levels
 from mixedcog.spec.model import Model
+from mixedcog.spec.serial import Serial, serial_formulas
 from mixedcog.spec.structure import Structure
 
 
@@ -53,6 +54,7 @@ class MixedModel(Model, GenericLikelihoodModel):
         score_range: Any,
         scale_formulas: Mapping[str, str],
         latent_scale: str = "residual",
+        serial: Serial | None = None,
         **options: Any,
     ) -> Self:
         mixing = Gaussian() if mixing is None else mixing
@@ -62,13 +64,13 @@ class MixedModel(Model, GenericLikelihoodModel):
                 f"mixedcog.LatentClasses(G); got {mixing!r}."
             )
         score_range = checked_range(score_range)
-        extra = {**scale_formulas, **mixing.formulas(parse(formula))}
+        extra = {**scale_formulas, **mixing.formulas(parse(formula)), **serial_formulas(serial)}
         design, rows = build(
             formula, data, extra=extra, force_intercept=isinstance(observation, Link), **options
         )
-        return cls(
-            learn_structure(design, rows, observation, mixing, score_range, latent_scale), rows
-        )
+        structure = learn_structure(design, rows, observation, mixing, score_range, latent_scale)
+        structure = with_levels(structure, rows, serial)
+        return cls(structure, rows)
 
     @property
     def endog(self) -> FloatArray | None:

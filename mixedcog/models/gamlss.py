@@ -9,6 +9,7 @@ from mixedcog.mixing import Mixing
 from mixedcog.models.base import MixedModel
 from mixedcog.models.options import explains_options, read_family
 from mixedcog.models.results import MixedResults
+from mixedcog.spec.serial import Serial
 
 
 class MixedGAMLSS(MixedModel):
@@ -28,6 +29,7 @@ class MixedGAMLSS(MixedModel):
         tau: str | None = "1",
         score_range: tuple[float, float] | None = None,
         mixing: Mixing | None = None,
+        serial: Serial | None = None,
         groups: str | None = None,
         subset: Any = None,
         missing: str = "drop",
@@ -54,7 +56,7 @@ class MixedGAMLSS(MixedModel):
         score_range : (float, float), optional
             The lowest and the highest possible score. The Tobit family needs it, and
             so do counts, unless they are 0/1 or come from ``cbind``.
-        mixing, groups, subset, missing, weights, freq_weights, eval_env
+        mixing, serial, groups, subset, missing, weights, freq_weights, eval_env
             As in :meth:`LatentProcessModel.from_formula`.
         """
         observation = read_family(family, link)
@@ -71,6 +73,7 @@ class MixedGAMLSS(MixedModel):
             score_range,
             {name: formulas.get(name, "1") for name in observation.scale_names},
             context=capture_context(eval_env + 2),  # Past this frame and its decorator's.
+            serial=serial,
             groups=groups,
             subset=subset,
             missing=missing,

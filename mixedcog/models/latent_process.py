@@ -10,6 +10,7 @@ from mixedcog.models.base import MixedModel
 from mixedcog.models.options import explains_options, read_link
 from mixedcog.models.results import MixedResults
 from mixedcog.observation.link import Link
+from mixedcog.spec.serial import Serial
 
 
 class LatentProcessModel(MixedModel):
@@ -26,6 +27,7 @@ class LatentProcessModel(MixedModel):
         sigma: str | None = "1",
         score_range: tuple[float, float] | None = None,
         mixing: Mixing | None = None,
+        serial: Serial | None = None,
         latent_scale: str = "residual",
         groups: str | None = None,
         subset: Any = None,
@@ -53,10 +55,13 @@ class LatentProcessModel(MixedModel):
             links need it.
         mixing : Gaussian, MassPoints or LatentClasses, optional
             The distribution of the random effects; Gaussian by default.
+        serial : AR1 or Brownian, optional
+            A process in time that is added to each subject's level, such as ``AR1("age")``.
         latent_scale : {"residual", "intercept"}
             What has an SD of 1: the error, or the random intercept.
         groups : str, optional
-            The subjects' column, if the formula has no bar term.
+            The subjects' column. By default, the grouping with random slopes, or else the
+            finest that has repeated rows.
         subset : boolean mask or index labels, optional
             The rows to use.
         missing : {"drop", "raise"}
@@ -83,6 +88,7 @@ class LatentProcessModel(MixedModel):
             scales,
             latent_scale,
             context=capture_context(eval_env + 2),  # Past this frame and its decorator's.
+            serial=serial,
             groups=groups,
             subset=subset,
             missing=missing,

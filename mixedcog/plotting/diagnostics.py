@@ -49,7 +49,7 @@ class _Visits:
         order = np.argsort(rows.positions)
         self._fit, self.frame = fit, rows.frame.iloc[order]
         self.y, self.subject = fit.model.scores[order], rows.subject[order]
-        self.weights = fit.model.grouped.weights[self.subject]
+        self.weights = fit.model.grouped.weights[fit.model.unit[order]]
         self.repeats = self.weights if fit.structure.design.freq_weights else np.ones(len(order))
         #: The rows that have the values asked for.
         self.kept = np.ones(len(order), dtype=bool)

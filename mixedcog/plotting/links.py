@@ -68,7 +68,7 @@ def _standardised(fit: Fit) -> _Curve:
         levels = make_interp_spline(scores, latent, k=1)(y)
     else:
         levels = y - scores + latent
-    weights = fit.model.grouped.weights[fit.model.rows.subject]
+    weights = fit.model.grouped.weights[fit.model.unit]
     mean = np.average(levels, weights=weights)
     sd = np.sqrt(np.average((levels - mean) ** 2, weights=weights))
     return curve._replace(latent=(curve.latent - mean) / sd)

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import xlogy
 
 from mixedcog._typing import FloatArray, IntArray
+from mixedcog.engine.families import by_member, members_of
 from mixedcog.engine.likelihood import Posterior
 from mixedcog.numerics import stacked
 from mixedcog.numerics.jet import Jet
@@ -90,15 +91,17 @@ def predict_random_effects(fit: Fit, history: Any = None) -> pd.DataFrame:
     names = list(dict.fromkeys(structure.varying_names + structure.random_names))
     whitener, means = structure.covariance.whitener / fit.working.scale.value, _means(fit)
     gaussian, point = [names.index(name) for name in structure.random_names], fit.point
+    members = members_of(likelihood.data)
 
     def of_tile(posterior: Posterior) -> tuple[IntArray, FloatArray]:
         subjects, data, components, (weights, nodes, _) = posterior
+        subjects = members.rows_of(subjects)
         effects = np.zeros((len(subjects), len(names)))
-        effects[:, : means.shape[1]] = components.T @ means
+        effects[:, : means.shape[1]] = members_of(data).spread(components).T @ means
         joint = weights * components[:, None]
         for run, batch in data.batches(point) if gaussian else ():
             v = np.einsum("ckn,cakn->an", joint[run], nodes[run])
-            own = stacked.apply(data.factor(batch).value, v)[data.columns[COVARIANCE]]
+            own = by_member(data, COVARIANCE, stacked.apply(data.factor(batch).value, v))
             effects[:, gaussian] += (whitener @ own).T
         return subjects, effects
 

@@ -11,7 +11,9 @@ from numpy.polynomial.hermite_e import hermegauss
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.engine.data import GroupedData
+from mixedcog.engine.families import members_of
 from mixedcog.engine.likelihood import Likelihood, Posterior
+from mixedcog.engine.new_rows import new_loadings
 from mixedcog.engine.segments import Segments
 from mixedcog.formula.errors import listing
 from mixedcog.params.layout import Point
@@ -69,7 +71,10 @@ class Conditional:
         component: int | None = None,
     ) -> None:
         self._quantity, self._block, self._component = quantity, targets.blocks[0], component
-        data = likelihood.data
+        data, self._targets = likelihood.data, targets
+        members = members_of(data)
+        subject, person = members.subject[subject], subject
+        self._member = person - members.starts[subject]
         counts = np.bincount(subject, minlength=data.n_subjects)
         # A peak can fall between a few Hermite nodes, so it needs fine, even grids.
         needs_grids = quantity.is_peaked and data.n_random < 3 and not likelihood.is_exact
@@ -88,20 +93,20 @@ class Conditional:
         """Some rows' level in each batch. ``local`` is each row's subject in the posterior."""
         data, (weights, nodes, covariance) = posterior.data, posterior.effects
         block = self._block.take_rows(rows, Segments(np.bincount(local, minlength=data.n_subjects)))
-        z, shares = data.random_design(block.linear[0]), posterior.components
+        shares, new = posterior.components, self._targets.take(rows)
+        person = members_of(data).starts[local] + self._member[rows]
         if self._component is not None:
             shares = np.arange(len(shares))[:, None] == self._component
         weights = (weights * shares[:, None])[..., local]
         for run, batch in data.batches(point):
-            loading = data.factor(batch).loadings(z, block.rows)
+            loading, variance = new_loadings(data, batch, new, person)
             centre = np.einsum("ar,cakr->ckr", loading, nodes[run][..., local])
             centre += block.linear[0].centre(batch)[:, None]
-            spread: Spread = 0.0
             if covariance is not None:
-                variance = np.einsum(
+                variance += np.einsum(
                     "ar,abr,br->r", loading, covariance[run][0][..., local], loading
                 )
-                spread = np.sqrt(np.maximum(variance, 0.0))
+            spread: Spread = np.sqrt(np.maximum(variance, 0.0)) if variance.any() else 0.0
             own, centre = (values.reshape(-1, len(local)) for values in (weights[run], centre))
             if (matters := ~(own.max(axis=1) < _NEGLIGIBLE)).any():
                 params = batch.working(block.groups)

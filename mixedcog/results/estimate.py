@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixedcog._typing import BoolArray, FloatArray
+from mixedcog.engine.families import members_of
 from mixedcog.numerics.jet import Jet
 from mixedcog.numerics.threads import numerical_work
 from mixedcog.optimise.maximise import Maximum
@@ -129,8 +130,8 @@ def estimate(model: Model, maximum: Maximum, cov_type: str) -> Estimate:
         shares_jacobian=shares_jacobian,
         marks=marks,
         findings=findings,
-        nobs=round(float(model.repeats[rows.subject].sum())),
-        n_groups=round(float(model.repeats.sum())),
+        nobs=round(float(model.repeats[model.unit].sum())),
+        n_groups=round(float(model.repeats @ members_of(model.grouped).counts)),
         n_dropped=rows.n_dropped,
         n_subjects_dropped=rows.n_subjects_dropped,
         dropped_by_column=dict(rows.dropped_by_column),

@@ -64,7 +64,7 @@ def resid_quantile(fit: Fit, rng: Seed = None, kind: str = "posterior") -> pd.Se
         else:
             shares = fit.objective.likelihood.mixed(point).posterior
         batches = [
-            (batch.working(fit.structure.family_groups), shares[run].sum(axis=0)[targets.subject])
+            (batch.working(fit.structure.family_groups), shares[run].sum(axis=0)[fit.model.unit])
             for run, batch in targets.data.batches(point)
         ]
         if kind == "fitted":

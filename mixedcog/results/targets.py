@@ -55,6 +55,7 @@ def needed_parts(quantity: Quantity, level: str, component: int | None) -> list[
     parts = ["fixed", *filter(None, [mixing.varying_part])]
     if mixes and "membership" in design.parts:
         parts.append("membership")
+    parts += [name for part in structure.parts for name in part.design_parts(level)]
     known = {name for part in parts for name in design.part_variables(part)}
 
     def is_needed(part: str) -> bool:
@@ -112,7 +113,8 @@ def warn_outside(design: Design, *frames: pd.DataFrame) -> None:
 def one_a_subject(rows: Rows) -> Rows:
     """The same rows, each as its own subject."""
     count = len(rows.subject)
-    return replace(rows, subject=np.arange(count), ids=pd.RangeIndex(count), weights=None)
+    ids = pd.RangeIndex(count)
+    return replace(rows, subject=np.arange(count), ids=ids, weights=None, _group=None)
 
 
 @dataclass(frozen=True, eq=False)

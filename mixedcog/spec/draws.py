@@ -9,6 +9,7 @@ import pandas as pd
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.engine.data import GroupedData
+from mixedcog.engine.families import members_of
 from mixedcog.engine.segments import Segments
 from mixedcog.formula import Design, Rows
 from mixedcog.formula.labels import Labels
@@ -49,10 +50,19 @@ def draw_scores(data: GroupedData, point: Point, rng: np.random.Generator) -> Fl
 
 
 def take_subjects(model: Model, subjects: IntArray, weights: FloatArray) -> Rows:
-    """Some of a model's subjects as a data set of their own, in which a repeat is a new subject."""
-    rows = model.rows
+    """Some of a model's subjects as a data set of their own, in which a repeat is a new subject.
+
+    They are numbered as in ``model.grouped``, so each may be a whole family.
+    """
+    rows, members = model.rows, members_of(model.grouped)
+    drawn = Segments(members.counts[subjects]).subject
+    subjects, weights = members.rows_of(subjects), weights[drawn]
     segments = Segments(np.bincount(rows.subject, minlength=len(rows.ids)))
     taken = segments.rows_of(subjects)
+    columns = {name: column[taken] for name, column in rows._columns.items()}
+    for family in (x for x in model.design.groupings if x.kind == "family"):
+        codes = np.repeat(drawn, segments.counts[subjects])
+        columns[family.columns[-1]] = Labels(codes, tuple(range(drawn[-1] + 1)))
     return Rows(
         y=None if rows.y is None else rows.y[taken],
         trials=None if rows.trials is None else rows.trials[taken],
@@ -66,7 +76,7 @@ def take_subjects(model: Model, subjects: IntArray, weights: FloatArray) -> Rows
         n_dropped=0,
         dropped_by_column={},
         n_subjects_dropped=0,
-        _columns={name: column[taken] for name, column in rows._columns.items()},
+        _columns=columns,
         _group=rows._group,
     )
 
@@ -93,6 +103,6 @@ def simulated_rows(model: Model, point: Point, rng: np.random.Generator) -> Rows
     """
     rows, design = model.rows, model.design
     if design.freq_weights:
-        subjects = np.repeat(np.arange(len(rows.ids)), np.rint(model.repeats).astype(np.intp))
+        subjects = np.repeat(np.arange(len(model.repeats)), np.rint(model.repeats).astype(np.intp))
         rows = take_subjects(model, subjects, np.ones(len(subjects)))
     return with_scores(design, rows, draw_scores(model.structure.scores(rows), point, rng))

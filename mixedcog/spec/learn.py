@@ -1,5 +1,8 @@
 """Check a model against its rows, and learn from them what its structure needs."""
 
+from dataclasses import replace
+
+from mixedcog.engine.closed_form import ClosedForm
 from mixedcog.engine.likelihood import check_dimensions
 from mixedcog.formula import Design, Rows
 from mixedcog.mixing import Mixing
@@ -9,6 +12,8 @@ from mixedcog.observation.link import Link
 from mixedcog.observation.outcome import Outcome
 from mixedcog.spec import checks
 from mixedcog.spec.coordinates import Coordinates, row_repeats
+from mixedcog.spec.levels import check_visits, level_parts
+from mixedcog.spec.serial import Serial, serial_parts
 from mixedcog.spec.structure import Structure
 
 
@@ -84,3 +89,19 @@ def learn_structure(
         coordinates = Coordinates.learn(design, rows, observation, mixing, is_latent)
     checks.check_random_effects(design, rows, observation)
     return Structure(design, observation, mixing, coordinates, latent_scale)
+
+
+def with_levels(structure: Structure, rows: Rows, serial: Serial | None) -> Structure:
+    """The structure with the serial process, and the formula's effects of visits and families."""
+    design, observation = structure.design, structure.observation
+    parts = serial_parts(serial, design, rows, observation.unit)
+    parts += level_parts(design, rows, structure.mixing, observation.unit)
+    if not parts:
+        return structure
+    structure = replace(structure, parts=(*parts, *structure.parts))
+    with numerical_work():
+        data = structure.scores(rows)
+    check_visits(data, structure.parts, observation.identifies_single_visits(rows.trials))
+    if not ClosedForm.suits(data):
+        check_dimensions(data.n_random)
+    return structure

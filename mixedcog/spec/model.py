@@ -10,8 +10,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from mixedcog._typing import FloatArray
+from mixedcog._typing import FloatArray, IntArray
 from mixedcog.engine.data import GroupedData
+from mixedcog.engine.families import members_of
 from mixedcog.engine.likelihood import Likelihood
 from mixedcog.engine.objective import Objective
 from mixedcog.formula import Design, Rows
@@ -82,6 +83,11 @@ class Model:
             weights = weights / weights.mean()
         with numerical_work():
             return self.structure.data(self.rows, weights)
+
+    @cached_property
+    def unit(self) -> IntArray:
+        """Each row's place among the subjects of ``grouped``, which may be families."""
+        return members_of(self.grouped).subject[self.rows.subject]
 
     @property
     def repeats(self) -> FloatArray:

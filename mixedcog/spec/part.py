@@ -33,6 +33,14 @@ class Part(ABC):
         """The data with its own blocks after the others."""
         return data
 
+    def joined(self, data: GroupedData, rows: Rows) -> GroupedData:
+        """The finished data, with any subjects who must be integrated together made one."""
+        return data
+
+    def design_parts(self, level: str) -> list[str]:
+        """The parts of the design that its effects need, for a prediction at some level."""
+        return []
+
     def selection(self, data: GroupedData, rows: Rows) -> GroupedData | None:
         """What the subjects had to show to be in the sample; its likelihood divides theirs."""
         return None
@@ -44,6 +52,10 @@ class Part(ABC):
     def facts(self) -> Iterator[tuple[str, str]]:
         """Labelled lines for the head of the summary."""
         return iter(())
+
+    def anonymous(self) -> Self:
+        """The part with whatever could be one subject's value rounded."""
+        return self
 
     @abstractmethod
     def to_state(self) -> dict[str, Any]:

@@ -160,6 +160,15 @@ class Structure:
 
     def scores(self, rows: Rows, weights: FloatArray | None = None) -> GroupedData:
         """The scores of some rows, or their places if they have none, as the engine takes them."""
+        return self.joined(self._scores(rows, weights), rows)
+
+    def joined(self, data: GroupedData, rows: Rows) -> GroupedData:
+        """The data of single subjects, in the units that are integrated: perhaps families."""
+        for part in self.parts:
+            data = part.joined(data, rows)
+        return data
+
+    def _scores(self, rows: Rows, weights: FloatArray | None) -> GroupedData:
         segments = Segments(np.bincount(rows.subject, minlength=len(rows.ids)))
         n, observation = len(segments.counts), self.observation
         designs = {name: self._working(rows, name) for name in observation.scale_names}
@@ -187,7 +196,7 @@ class Structure:
 
     def data(self, rows: Rows, weights: FloatArray | None = None) -> GroupedData:
         """``scores``, and after them the blocks of the further parts."""
-        data = self.scores(rows, weights)
+        data = self._scores(rows, weights)
         for part in self.parts:
             data = part.with_blocks(data, rows)
-        return data
+        return self.joined(data, rows)

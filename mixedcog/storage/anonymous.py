@@ -43,7 +43,8 @@ def anonymous(fit: Fit) -> Fit:
     structure = model.structure
     design = anonymous_design(structure.design, model.rows)
     observation = _anonymous_observation(structure.observation)
-    bare = type(model)(replace(structure, design=design, observation=observation))
+    parts = tuple(part.anonymous() for part in structure.parts)
+    bare = type(model)(replace(structure, design=design, observation=observation, parts=parts))
     columns = (x for matrix in model.rows.matrices.values() for x in matrix.T)
     with numerical_work():
         if isinstance(observation, Splines):

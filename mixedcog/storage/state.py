@@ -23,8 +23,10 @@ from mixedcog.results.estimate import Estimate
 from mixedcog.results.findings import Finding
 from mixedcog.results.fit import Fit
 from mixedcog.spec.coordinates import Coordinates
+from mixedcog.spec.levels import Families, Visits
 from mixedcog.spec.model import Model
 from mixedcog.spec.part import Part
+from mixedcog.spec.serial import Autoregression, RandomWalk
 from mixedcog.spec.structure import Structure
 from mixedcog.storage.indexes import index_from, index_state
 
@@ -33,7 +35,7 @@ _MIXINGS: dict[str, type[Mixing]] = {
     "mass points": MassPoints,
     "latent classes": LatentClasses,
 }
-_PARTS: dict[str, type[Part]] = {}
+_PARTS: dict[str, type[Part]] = {x.kind: x for x in (Autoregression, RandomWalk, Visits, Families)}
 # The estimate's arrays that run over the working parameters: their saved names, and that axis.
 _BY_GROUP = {
     "theta": ("working", 0),
