@@ -90,6 +90,11 @@ def _check_design(structure: Structure, event: Event) -> None:
         raise ValueError(
             'An event needs to know the subjects. Add a random term such as (1|id), or groups="id".'
         )
+    if families := [x.name for x in design.groupings if x.kind == "family"]:
+        raise ValueError(
+            f"An event cannot be combined with small groups of subjects such as {families[0]!r}. "
+            f"Remove (1|{families[0]}), or the event."
+        )
     if not design.parts[EVENT].has_intercept:
         raise FormulaError(
             f"The baseline hazard is the intercept of {event.formula!r}. Remove the 0 or -1."

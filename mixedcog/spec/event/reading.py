@@ -81,12 +81,12 @@ def learn_statuses(event: Event, subjects: Subjects) -> tuple[Level, ...]:
     elif event.censored is not None:
         if unknown := [x for x in censored if x not in status.levels]:
             raise FormulaError(
-                f"censored={unknown[0]!r} is not a value of {name!r}, which holds {listing(levels)}."
+                f"censored={unknown[0]!r} is not in {name!r}, which holds {listing(levels)}."
             )
     elif not status.is_numeric or (len(levels) > 1 and 0 not in levels):
         raise FormulaError(
             f"{name!r} holds {listing(levels)}, so it is not clear which means no event. Say so "
-            f"with Event(..., censored={levels[0]!r}), or code it 0 for censored and 1 for the event."
+            f"with Event(..., censored={levels[0]!r}), or code it 0 and the event 1."
         )
     elif odd := [x for x in levels if not isinstance(x, int) or x < 0]:
         who = subjects.first(status.codes == status.levels.index(odd[0]))[1]
