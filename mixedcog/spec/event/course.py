@@ -86,15 +86,19 @@ class Course:
         visits = follow_up.subject + 1j * self.visit_times
         return np.maximum(visits.searchsorted(subject + 1j * time) - 1, follow_up.starts[subject])
 
-    def rows(self, visit: IntArray, time: FloatArray) -> Rows:
-        """The design at some times, each reached from a visit."""
+    def frame(self, visit: IntArray, time: FloatArray) -> pd.DataFrame:
+        """The covariates at some times, each reached from a visit."""
         frame, plan = self.follow_up.frame(visit), self._plan
         if plan.steps:
             frame = plan.complete(pd.DataFrame({self.time: time}), frame)
         elif self.time is not None:
             frame[self.time] = time
+        return frame
+
+    def rows(self, visit: IntArray, time: FloatArray) -> Rows:
+        """The design of `frame`."""
         try:
-            return self.design.rows(frame, parts=self.parts)
+            return self.design.rows(self.frame(visit, time), parts=self.parts)
         except ValueError as error:
             raise type(error)(
                 f"The hazard needs the formula at every {self.time} from {time.min():.4g} to "

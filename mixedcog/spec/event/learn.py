@@ -119,7 +119,8 @@ def _check_design(structure: Structure, event: Event) -> None:
 def _visits(design: Design, table: Table, event: Event, rows: Rows) -> Rows:
     """The rows that have every covariate. A subject who was never seen needs no visit time."""
     assert design.group is not None
-    columns = {name: table.column(name).array for name in (*design.variables, design.group)}
+    columns = {name: table.column(name).array for name in design.variables}
+    columns[design.group] = table.ids(design.group).array
     frame = pd.DataFrame(columns, copy=False)
     if event.time is not None and frame[event.time].hasnans:
         undated = frame[event.time].isna().groupby(frame[design.group]).transform("all")

@@ -167,7 +167,7 @@ class EventPart(Part):
         if "slope" in self.features:
             step = _STEP * self.baseline.span
             # Never before the origin, where the formula may not be defined.
-            before = np.maximum(time - step, (time + self.baseline.origin) / 2)
+            before = time - np.minimum(step, np.abs(time - self.baseline.origin) / 2)
             low, high = (coding.level(course.rows(visit, at)) for at in (before, time + step))
             found.append(_difference(high, low, time + step - before))
         return found
@@ -195,20 +195,23 @@ class EventPart(Part):
             blocks.append(Block(segments, tuple(linear), Hazard(), response, join=join))
         return tuple(blocks)
 
-    def nodes(self, coding: Coding, follow_up: FollowUp, start: Any, stop: FloatArray) -> Nodes:
+    def nodes(
+        self, coding: Coding, follow_up: FollowUp, start: FloatArray, stop: FloatArray
+    ) -> Nodes:
         """The nodes of each subject's hazard between two times."""
-        start = np.broadcast_to(start, stop.shape)
         return self.baseline.nodes(start, stop, self.course(coding, follow_up).jumps())
 
     def blocks(self, coding: Coding, follow_up: FollowUp) -> tuple[Block, ...]:
         """The chance of no event until each subject's exit, times the hazard of any event there."""
-        start = self.baseline.origin if self.option.association else follow_up.entry
+        start = follow_up.entry
+        if self.option.association:
+            start = np.fmin(start, self.baseline.origin)
         is_exact = self.baseline.kind == "weibull" and not self.features
         is_exact = is_exact and set(follow_up.changing()).isdisjoint(
             coding.design.part_variables(EVENT)
         )
         if is_exact:
-            nodes = _ends(np.broadcast_to(start, follow_up.exit.shape), follow_up.exit)
+            nodes = _ends(start, follow_up.exit)
         else:
             nodes = self.nodes(coding, follow_up, start, follow_up.exit)
         ended = np.flatnonzero(follow_up.cause)

@@ -27,7 +27,7 @@ class Subjects:
 
     def __init__(self, table: Table, group: str, ids: pd.Index[Any]) -> None:
         self.table, self.ids, self._group = table, ids, group
-        codes, found = read_ids(group, table.column(group))
+        codes, found = read_ids(group, table.ids(group))
         self._subject = np.r_[ids.get_indexer(found), -1][codes]
 
     def first(self, which: BoolArray) -> tuple[int, str]:
