@@ -9,6 +9,7 @@ from mixedcog.mixing import Gaussian, LatentClasses, MassPoints
 from mixedcog.models.gamlss import MixedGAMLSS, mixed_gamlss
 from mixedcog.models.latent_process import LatentProcessModel, latent_process
 from mixedcog.models.results import MixedResults
+from mixedcog.spec.event.option import Event
 from mixedcog.spec.serial import AR1, Brownian
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ _ON_FIRST_USE = {
 __all__ = [
     "AR1",
     "Brownian",
+    "Event",
     "Gaussian",
     "LatentClasses",
     "LatentProcessModel",

@@ -24,6 +24,7 @@ from mixedcog.results.confidence import bounds_of, profiles_variances
 from mixedcog.results.estimand import intervals, normal_quantile
 from mixedcog.results.fit import Fit
 from mixedcog.results.inference import effects_at_means
+from mixedcog.spec.event.option import EVENT, EVENT_TIME
 from mixedcog.spec.serial import SERIAL
 from mixedcog.spec.structure import LINK
 
@@ -80,7 +81,7 @@ def _facts(fit: Fit) -> Iterator[tuple[str, str]]:
     design, observation = structure.design, structure.observation
     yield "Formula", design.formula
     for part, text in design.extra.items():
-        if design.parts[part].names != ["Intercept"] and part != SERIAL:
+        if design.parts[part].names != ["Intercept"] and part not in (SERIAL, EVENT, EVENT_TIME):
             yield f"{part.capitalize()} formula", text
     model = observation.label
     if observation.score_range and design.response_levels is None:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.formula.columns import Column
+from mixedcog.formula.follow_up import FollowUp
 from mixedcog.formula.groupings import Grouping
 from mixedcog.formula.labels import Labels
 
@@ -38,6 +39,8 @@ class Rows:
         The rows, and whole subjects, lost to missing values.
     dropped_by_column : dict of str to int
         The missing values in each column that has any. A row may count in several.
+    follow_up : FollowUp or None
+        In a joint model, each subject's event. A subject may then have no row.
     """
 
     y: FloatArray | None
@@ -54,6 +57,7 @@ class Rows:
     n_subjects_dropped: int
     _columns: dict[str, Column] = field(repr=False)
     _group: str | None = field(repr=False)
+    follow_up: FollowUp | None = None
 
     def labels(self, grouping: Grouping) -> Labels | None:
         """Each row's level of a grouping; None for new data that lacks its columns."""

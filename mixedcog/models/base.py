@@ -23,6 +23,8 @@ from mixedcog.observation.link import Link
 from mixedcog.observation.outcome import checked_range
 from mixedcog.params.layout import Point
 from mixedcog.results.fitting import MAXITER, fit_model
+from mixedcog.spec.event.learn import with_event
+from mixedcog.spec.event.option import Event, event_formulas
 from mixedcog.spec.learn import learn_structure, with_levels
 from mixedcog.spec.model import Model
 from mixedcog.spec.serial import Serial, serial_formulas
@@ -55,6 +57,7 @@ class MixedModel(Model, GenericLikelihoodModel):
         scale_formulas: Mapping[str, str],
         latent_scale: str = "residual",
         serial: Serial | None = None,
+        event: Event | None = None,
         **options: Any,
     ) -> Self:
         mixing = Gaussian() if mixing is None else mixing
@@ -65,11 +68,14 @@ class MixedModel(Model, GenericLikelihoodModel):
             )
         score_range = checked_range(score_range)
         extra = {**scale_formulas, **mixing.formulas(parse(formula)), **serial_formulas(serial)}
+        extra |= event_formulas(event)
         design, rows = build(
             formula, data, extra=extra, force_intercept=isinstance(observation, Link), **options
         )
         structure = learn_structure(design, rows, observation, mixing, score_range, latent_scale)
         structure = with_levels(structure, rows, serial)
+        if event is not None:
+            structure, rows = with_event(structure, rows, event, data, options)
         return cls(structure, rows)
 
     @property

@@ -9,6 +9,7 @@ from mixedcog.mixing import Mixing
 from mixedcog.models.base import MixedModel
 from mixedcog.models.options import explains_options, read_family
 from mixedcog.models.results import MixedResults
+from mixedcog.spec.event.option import Event
 from mixedcog.spec.serial import Serial
 
 
@@ -30,6 +31,7 @@ class MixedGAMLSS(MixedModel):
         score_range: tuple[float, float] | None = None,
         mixing: Mixing | None = None,
         serial: Serial | None = None,
+        event: Event | None = None,
         groups: str | None = None,
         subset: Any = None,
         missing: str = "drop",
@@ -56,7 +58,7 @@ class MixedGAMLSS(MixedModel):
         score_range : (float, float), optional
             The lowest and the highest possible score. The Tobit family needs it, and
             so do counts, unless they are 0/1 or come from ``cbind``.
-        mixing, serial, groups, subset, missing, weights, freq_weights, eval_env
+        mixing, serial, event, groups, subset, missing, weights, freq_weights, eval_env
             As in :meth:`LatentProcessModel.from_formula`.
         """
         observation = read_family(family, link)
@@ -74,6 +76,7 @@ class MixedGAMLSS(MixedModel):
             {name: formulas.get(name, "1") for name in observation.scale_names},
             context=capture_context(eval_env + 2),  # Past this frame and its decorator's.
             serial=serial,
+            event=event,
             groups=groups,
             subset=subset,
             missing=missing,

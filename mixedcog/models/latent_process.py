@@ -10,6 +10,7 @@ from mixedcog.models.base import MixedModel
 from mixedcog.models.options import explains_options, read_link
 from mixedcog.models.results import MixedResults
 from mixedcog.observation.link import Link
+from mixedcog.spec.event.option import Event
 from mixedcog.spec.serial import Serial
 
 
@@ -29,6 +30,7 @@ class LatentProcessModel(MixedModel):
         mixing: Mixing | None = None,
         serial: Serial | None = None,
         latent_scale: str = "residual",
+        event: Event | None = None,
         groups: str | None = None,
         subset: Any = None,
         missing: str = "drop",
@@ -59,6 +61,8 @@ class LatentProcessModel(MixedModel):
             A process in time that is added to each subject's level, such as ``AR1("age")``.
         latent_scale : {"residual", "intercept"}
             What has an SD of 1: the error, or the random intercept.
+        event : Event, optional
+            Death, dementia or dropout, to model together with the scores.
         groups : str, optional
             The subjects' column. By default, the grouping with random slopes, or else the
             finest that has repeated rows.
@@ -89,6 +93,7 @@ class LatentProcessModel(MixedModel):
             latent_scale,
             context=capture_context(eval_env + 2),  # Past this frame and its decorator's.
             serial=serial,
+            event=event,
             groups=groups,
             subset=subset,
             missing=missing,

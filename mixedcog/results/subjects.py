@@ -37,6 +37,8 @@ def conditioned(fit: Fit, history: Any = None) -> tuple[Rows, Likelihood]:
     check_membership(design, rows)
     for message in observation.cautions(outcome):
         warn(message, ValueWarning)
+    for part in fit.structure.parts:
+        rows = part.with_history(rows, history, design)
     with numerical_work():
         return rows, Likelihood.of(fit.structure.data(rows)).settled(
             fit.point, strict=fit.converged

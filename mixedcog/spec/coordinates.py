@@ -63,6 +63,11 @@ def _whitener(columns: FloatArray, names: Sequence[str], part: str) -> FloatArra
     return np.asarray(solve_triangular(triangle, np.eye(len(names)), check_finite=False))
 
 
+def whitener_of(matrix: FloatArray, names: Sequence[str], part: str) -> FloatArray:
+    """The upper triangular map that makes a design orthonormal; an error if it is collinear."""
+    return _whitener(_triangle([matrix], None)[:, 1:], names, part)
+
+
 def _collinearity(
     columns: FloatArray, triangle: FloatArray, names: Sequence[str], at: int, part: str
 ) -> str:

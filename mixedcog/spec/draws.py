@@ -78,6 +78,7 @@ def take_subjects(model: Model, subjects: IntArray, weights: FloatArray) -> Rows
         n_subjects_dropped=0,
         _columns=columns,
         _group=rows._group,
+        follow_up=rows.follow_up and rows.follow_up.take(subjects),
     )
 
 

@@ -101,7 +101,8 @@ class Model:
 
     def objective(self) -> Objective:
         """The log-likelihood, on the coarsest rules."""
-        selected = (part.selection(self.grouped, self.rows) for part in self.structure.parts)
+        structure = self.structure
+        selected = (part.selection(self.grouped, self.rows, structure) for part in structure.parts)
         divisors = [(-1.0, Likelihood.of(data)) for data in selected if data is not None]
         return Objective(((1.0, Likelihood.of(self.grouped)), *divisors))
 

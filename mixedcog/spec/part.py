@@ -4,12 +4,27 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Protocol, Self
 
+from mixedcog.engine.block import Linear
 from mixedcog.engine.data import GroupedData
-from mixedcog.formula import Rows
+from mixedcog.formula import Design, Rows
+from mixedcog.mixing import Mixing
 from mixedcog.params.group import Group
 from mixedcog.params.layout import Point
+from mixedcog.spec.coordinates import Coordinates
+
+
+class Coding(Protocol):
+    """What a part may ask of the structure that holds it."""
+
+    @property
+    def design(self) -> Design: ...
+    @property
+    def mixing(self) -> Mixing: ...
+    @property
+    def coordinates(self) -> Coordinates: ...
+    def level(self, rows: Rows) -> Linear: ...
 
 
 class Part(ABC):
@@ -29,7 +44,11 @@ class Part(ABC):
         """The scores' data with its terms in their latent level, for fits and predictions alike."""
         return data
 
-    def with_blocks(self, data: GroupedData, rows: Rows) -> GroupedData:
+    def with_history(self, rows: Rows, data: Any, design: Design) -> Rows:
+        """New subjects' rows, with whatever else it reads from their data."""
+        return rows
+
+    def with_blocks(self, data: GroupedData, rows: Rows, coding: Coding) -> GroupedData:
         """The data with its own blocks after the others."""
         return data
 
@@ -41,7 +60,7 @@ class Part(ABC):
         """The parts of the design that its effects need, for a prediction at some level."""
         return []
 
-    def selection(self, data: GroupedData, rows: Rows) -> GroupedData | None:
+    def selection(self, data: GroupedData, rows: Rows, coding: Coding) -> GroupedData | None:
         """What the subjects had to show to be in the sample; its likelihood divides theirs."""
         return None
 

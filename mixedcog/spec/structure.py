@@ -198,5 +198,5 @@ class Structure:
         """``scores``, and after them the blocks of the further parts."""
         data = self._scores(rows, weights)
         for part in self.parts:
-            data = part.with_blocks(data, rows)
+            data = part.with_blocks(data, rows, self)
         return self.joined(data, rows)

@@ -13,6 +13,7 @@ import numpy as np
 
 from mixedcog._typing import FloatArray
 from mixedcog.formula import Design, Rows
+from mixedcog.formula.follow_up import FollowUp
 from mixedcog.formula.labels import Labels
 from mixedcog.formula.state import from_plain, to_plain
 from mixedcog.mixing import Gaussian, LatentClasses, MassPoints, Mixing
@@ -23,6 +24,7 @@ from mixedcog.results.estimate import Estimate
 from mixedcog.results.findings import Finding
 from mixedcog.results.fit import Fit
 from mixedcog.spec.coordinates import Coordinates
+from mixedcog.spec.event.part import EventPart
 from mixedcog.spec.levels import Families, Visits
 from mixedcog.spec.model import Model
 from mixedcog.spec.part import Part
@@ -35,7 +37,9 @@ _MIXINGS: dict[str, type[Mixing]] = {
     "mass points": MassPoints,
     "latent classes": LatentClasses,
 }
-_PARTS: dict[str, type[Part]] = {x.kind: x for x in (Autoregression, RandomWalk, Visits, Families)}
+_PARTS: dict[str, type[Part]] = {
+    x.kind: x for x in (Autoregression, RandomWalk, Visits, Families, EventPart)
+}
 # The estimate's arrays that run over the working parameters: their saved names, and that axis.
 _BY_GROUP = {
     "theta": ("working", 0),
@@ -140,6 +144,7 @@ def _rows_state(rows: Rows) -> dict[str, Any]:
     return state | {
         "ids": index_state(rows.ids),
         "index": index_state(rows.index),
+        "follow_up": rows.follow_up and rows.follow_up.to_state(),
         "columns": {
             name: {"codes": column.codes, "levels": column.levels, "ordered": column.ordered}
             if isinstance(column, Labels)
@@ -153,6 +158,7 @@ def _rows(state: dict[str, Any]) -> Rows:
     state = state | {
         "ids": index_from(state["ids"]),
         "index": index_from(state["index"]),
+        "follow_up": state.get("follow_up") and FollowUp.from_state(state["follow_up"]),
         # Arrays in the order that a fit has them give the same sums to the last bit.
         "matrices": {part: np.asfortranarray(matrix) for part, matrix in state["matrices"].items()},
         "columns": {
