@@ -15,6 +15,9 @@ from mixedcog.engine.terms import Terms
 from mixedcog.engine.tile import Tile
 from mixedcog.params.layout import Point
 
+#: With less `Integrator.work` than this, more accuracy than a fit needs costs next to nothing.
+DEAR = 100_000
+
 
 class Refined(NamedTuple):
     """An integrator whose rules suit a point.
@@ -47,6 +50,11 @@ class Integrator(ABC):
     def tolerance(self) -> float:
         """The error that a fit may have, for each subject."""
         return 0.0
+
+    @property
+    def work(self) -> int:
+        """The number of rows times nodes times components, on the working rules."""
+        return 0
 
     @abstractmethod
     def tiles(self, point: Point, finer: bool) -> Iterator[tuple[Tile, Terms]]:

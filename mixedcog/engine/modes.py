@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixedcog._typing import FloatArray
+from mixedcog._typing import BoolArray, FloatArray
 from mixedcog.engine.block import BlockAt
 from mixedcog.numerics import stacked
 
 _MAX_STEPS = 60
+# Searches for other modes start this many prior SDs away, and ignore those this much lower.
+_AWAY, _NEGLIGIBLE = 2.0, 25.0
 
 
 class _Iterate(NamedTuple):
@@ -77,3 +79,13 @@ def find_modes(
             now = _Iterate(*(np.where(better, *pair) for pair in zip(trial, now, strict=True)))
         length = np.where(better, np.minimum(4 * length, 1.0), length / 4)
     return now.v + length * now.step, now.precision
+
+
+def has_other_modes(blocks: Sequence[BlockAt], modes: FloatArray) -> BoolArray:
+    """Whose posterior has a peak besides these, (q, n), as seen from each side of each axis."""
+    q, here = len(modes), _iterate(blocks, modes[:, None])
+    sides = _AWAY * np.c_[np.eye(q), -np.eye(q)]
+    there = _iterate(blocks, find_modes(blocks, modes[:, None] + sides[:, :, None], 0.01)[0])
+    gap = there.v - here.v
+    is_apart = np.einsum("acn,abn,bcn->cn", gap, here.precision[:, :, 0], gap) > 1
+    return np.asarray((is_apart & (there.value > here.value - _NEGLIGIBLE)).any(axis=0))

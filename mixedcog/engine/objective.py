@@ -10,6 +10,7 @@ import numpy as np
 
 from mixedcog._typing import FloatArray, Index
 from mixedcog.engine.data import GroupedData
+from mixedcog.engine.integrator import DEAR
 from mixedcog.engine.likelihood import Likelihood
 from mixedcog.params.layout import Point
 
@@ -85,6 +86,11 @@ class Objective:
     def noise(self) -> float:
         """How far the integrals' error, which moves with the point, blurs small gains."""
         return 0.1 * max(likelihood.tolerance for _, likelihood in self.parts)
+
+    @property
+    def is_dear(self) -> bool:
+        """Whether the working rules cost enough to be worth sparing the finer ones."""
+        return sum(x.work for _, likelihood in self.parts for x in likelihood.integrators) > DEAR
 
     def map(self, function: Callable[[Likelihood], Likelihood]) -> Self:
         """The objective with each likelihood changed."""

@@ -11,10 +11,10 @@ import numpy as np
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.engine.data import GroupedData
-from mixedcog.engine.integrator import Integrator, Refined
+from mixedcog.engine.integrator import DEAR, Integrator, Refined
 from mixedcog.engine.louis import NodeSum
 from mixedcog.engine.mixture import mix
-from mixedcog.engine.modes import find_modes
+from mixedcog.engine.modes import find_modes, has_other_modes
 from mixedcog.engine.segments import even_runs
 from mixedcog.engine.terms import Terms
 from mixedcog.engine.tile import Tile
@@ -31,6 +31,11 @@ _TILE_OVERHEAD = 8_000
 _MOST_KEPT_ROWS = 20_000
 # Rules are refined to this share of the tolerance, so that they last for a few more steps.
 _MARGIN = 0.7
+# Subjects move up if their error is over one of these multiples of the tolerance: the highest that
+# is enough, if a rung leaves this share of a subject's error.
+_BARS, _LEFT = 2.0 ** np.arange(5, -1, -1), 0.25
+# With this many rows for each effect, a subject's posterior is searched for other modes.
+_MANY_ROWS = 5
 
 
 class Centres(NamedTuple):
@@ -127,6 +132,13 @@ class Quadrature(Integrator):
     def tolerance(self) -> float:
         return self.plan.ladder.tolerance
 
+    @property
+    def work(self) -> int:
+        rungs, rules = self.plan.rungs, self.plan.ladder
+        rows = np.bincount(rungs, self.data.counts)
+        cells = sum(rows[rung] * len(rules[rung]) for rung in np.flatnonzero(rows).tolist())
+        return int(cells) * self.plan.n_components
+
     def coarse(self) -> Self:
         return self if self.plan is self.lowest else replace(self, plan=self.lowest, known={})
 
@@ -189,11 +201,21 @@ class Quadrature(Integrator):
                     fourth += np.square(moves * moves).sum(axis=(0, 2))
         return fourth**0.25
 
-    def _restarted(self, rules: Ladder, is_new: bool, accuracy: float) -> Self:
+    def _restarted(self, point: Point, rules: Ladder, is_new: bool, accuracy: float) -> Self:
         """On a ladder, with no subject too low to be checked."""
         assert self.centres is not None
         plan = replace(self.plan, ladder=rules)
         floor = rules.floor(self.centres.frame[:, :, 1:], accuracy)
+        # A long series has a narrow peak, and a grid from there to the prior's edge is vast.
+        long = np.flatnonzero((floor > 1) & (self.data.counts >= _MANY_ROWS * self.data.n_random))
+        if long.size:
+            data, frame = self.data.take(long), self.centres.frame[..., long]
+            has_several = np.zeros(len(long), dtype=bool)
+            for c, own in enumerate(frame):
+                batch = point.select([c])
+                blocks = data.blocks_at(batch, data.factor(batch), inside=True)
+                has_several |= has_other_modes(blocks, own[:, 0])
+            floor[long[~has_several]] = 1
         rungs = np.minimum(floor if is_new else np.maximum(floor, plan.rungs), plan.top)
         if not is_new and np.array_equal(rungs, plan.rungs):
             return self
@@ -210,15 +232,15 @@ class Quadrature(Integrator):
         if is_usable:
             working, finer = self.loglik(point, False), self.loglik(point, True)
             self = replace(self, known={False: working, True: finer})
-            if not (error := rules.error(finer - working, weights)) > slack:
+            if not (error := float(rules.error(finer - working, weights))) > slack:
                 return Refined(self, finer, error, False)
         is_new = not (is_usable and 0.5 < growth < 1.6)
-        start = self._restarted(suited if is_new else rules, is_new, slack * rules.tolerance)
+        start = self._restarted(point, suited if is_new else rules, is_new, slack * rules.tolerance)
         rungs, working, finer = start._climb_ladder(point, slack)
         rules = start.plan.ladder
         changed = rules is not self.plan.ladder or not np.array_equal(rungs, self.plan.rungs)
         refined = replace(self, plan=start.plan.merged(rungs), known={}) if changed else self
-        return Refined(refined, finer, rules.error(finer - working, weights), changed)
+        return Refined(refined, finer, float(rules.error(finer - working, weights)), changed)
 
     def _climb_ladder(self, point: Point, slack: float) -> tuple[IntArray, FloatArray, FloatArray]:
         """Rungs that agree with the next, as far as the work allows, and the values on both."""
@@ -228,9 +250,12 @@ class Quadrature(Integrator):
         nodes = np.array([rules.most_nodes(rung) for rung in range(len(rules))])
         in_all, by_row = rules.most_work
         budget = in_all / plan.n_components + by_row * data.n_rows
+        bars = slack * rules.tolerance * (_BARS if self.work > DEAR else _BARS[-2:])
         while True:
-            is_off = np.abs(finer - working) > slack * rules.subject_tolerance
-            moving = np.flatnonzero(is_off & (rungs < top))
+            difference = finer - working
+            is_off = (np.abs(difference) > bars[:, None]) & (rungs < top)
+            forecast = rules.error(np.where(is_off, _LEFT, 1.0) * difference, data.weights)
+            moving = np.flatnonzero(is_off[np.append(forecast[:-1] <= slack, True).argmax()])
             wanted = rungs + 1
             wanted[moving] += 1
             if not moving.size or nodes[wanted] @ data.counts > budget:

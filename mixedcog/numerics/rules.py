@@ -11,15 +11,16 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
 from numpy.polynomial.legendre import leggauss
-from scipy.special import ndtri
-from scipy.stats.qmc import Sobol
 
 from mixedcog._typing import FloatArray, IntArray
-from mixedcog.numerics import stacked
+from mixedcog.numerics import spheres, stacked
 
 MAX_DIMENSIONS = 60
 MOST_PRODUCT_DIMENSIONS = 4
 _MAX_NODES = 1_700_000
+_MOST_SHELL_NODES, _MOST_RADII = 200_000, 12
+# The errors of this many subjects are allowed to cancel.
+_POOLED = 500
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 
 # Nodes on the first axis at each rung, for integrands with one mode and with perhaps several.
@@ -96,14 +97,11 @@ class Ladder(ABC):
     ----------
     tolerance : float
         The error that a fit's log-likelihood may have, for each subject.
-    subject_tolerance : float
-        How far one subject's rule may be from the next.
     most_work : (int, int)
         The most cells that an evaluation may cost: this many, and this many for each row.
     """
 
     tolerance: float
-    subject_tolerance: float
     most_work: tuple[int, int] = (20_000_000, 10_000)
 
     def __init__(self, sizes: list[int]) -> None:
@@ -129,13 +127,23 @@ class Ladder(ABC):
     def axes(self, precision: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Factors of the inverses of (q, q, C, n) precisions, and their log-determinants."""
 
-    @abstractmethod
-    def error(self, differences: FloatArray, weights: FloatArray) -> float:
-        """From subjects' differences between two rungs, the error as a share of that allowed."""
+    def pooled(self, count: int) -> int:
+        """Over how many subjects errors may cancel, given how many there are here."""
+        return min(count, _POOLED)
 
-    @abstractmethod
+    def error(self, differences: FloatArray, weights: FloatArray) -> FloatArray:
+        """From subjects' differences between two rungs, (..., n), the share of the error allowed.
+
+        Differences may cancel, but twice the total that chance would give them counts too.
+        """
+        shares, pooled = weights / weights.sum(), self.pooled(len(weights))
+        total = np.abs(differences @ shares) * min(len(weights) / pooled, 1.0) ** 0.5
+        by_chance = np.sqrt(differences**2 @ shares / pooled)
+        return np.asarray(np.maximum(total, 2 * by_chance) / self.tolerance)
+
     def floor(self, axes: FloatArray, accuracy: float) -> IntArray:
         """The lowest rung at which a check means anything, given (C, q, q, n) axes."""
+        return np.ones(axes.shape[-1], dtype=np.intp)
 
     def suited(self, reach: Callable[[], FloatArray]) -> Ladder:
         """The ladder that suits integrands whose axes move the linear predictors this far."""
@@ -150,7 +158,6 @@ class ProductLadder(Ladder):
     """
 
     tolerance = 0.01 / 500
-    subject_tolerance = 2 * tolerance
 
     def __init__(self, aspect: tuple[float, ...], unimodal: bool) -> None:
         self._unimodal = unimodal
@@ -168,12 +175,9 @@ class ProductLadder(Ladder):
 
     def axes(self, precision: FloatArray) -> tuple[FloatArray, FloatArray]:
         # A point far out can overflow; its likelihood is then NaN, and it is rejected.
-        sizes, axes = np.linalg.eigh(np.where(np.isfinite(precision), -precision, 0.0).T)
-        sd = (-sizes.T) ** -0.5
-        return axes.T.swapaxes(0, 1) * sd, np.log(sd).sum(axis=0)
-
-    def error(self, differences: FloatArray, weights: FloatArray) -> float:
-        return float(np.average(np.abs(differences), weights=weights)) / self.tolerance
+        sizes, axes = stacked.eigh(np.where(np.isfinite(precision), precision, 0.0))
+        sd = 1 / np.sqrt(sizes)
+        return axes * sd, np.log(sd).sum(axis=0)
 
     def floor(self, axes: FloatArray, accuracy: float) -> IntArray:
         floor = np.ones(axes.shape[-1], dtype=np.intp)
@@ -192,54 +196,56 @@ class ProductLadder(Ladder):
         return ladder(len(aspect), self._unimodal, aspect)
 
 
-class SobolLadder(Ladder):
-    """Scrambled Sobol points in opposite pairs, twice as many at each rung.
+class SphericalLadder(Ladder):
+    """Shells of points about the centre, twice as many at each rung.
 
-    Their errors are larger than a product rule's, but differ in sign between subjects.
+    Each rule is exact for polynomials of degree 5, as the Hessian needs: a score in a variance is
+    quadratic in the effects. What error is left depends on how the shells are turned. They are
+    turned differently for each subject, so that it cancels.
     """
 
     tolerance = 0.1 / 500
-    # The root mean square at which 500 subjects' errors sum to half their tolerance.
-    _TYPICAL = 0.05 / 500**0.5
-    subject_tolerance = 2 * _TYPICAL
     most_work = (20_000_000, 20_000)
 
-    def __init__(self, dimensions: int, unimodal: bool) -> None:
-        # A wider normal than the posterior's own covers its longer tail.
-        self._dimensions, self._variance = dimensions, 1 + (1.5 if unimodal else 4) / dimensions
-        lowest = max(math.ceil(math.log2(4 * dimensions)), 6)
-        super().__init__([2**power for power in (lowest, *range(max(lowest + 1, 8), 18))])
+    def __init__(self, dimensions: int) -> None:
+        self._dimensions, size = dimensions, len(spheres.directions(dimensions)[0])
+        count = (_MOST_SHELL_NODES // size).bit_length()
+        super().__init__([1 + size * 2**rung for rung in range(count)])
 
     def _build(self, rung: int) -> Rule:
-        points = Sobol(self._dimensions, seed=rung).random(self.most_nodes(rung) // 2)
-        nodes = np.sqrt(self._variance) * ndtri(np.concatenate([points, 1 - points]))
-        weights = np.exp(-0.5 * (1 - 1 / self._variance) * (nodes**2).sum(axis=1))
-        weights /= weights.sum()
-        # The standard normal density then has exactly its own total, mean and covariance.
-        sizes, axes = np.linalg.eigh((nodes.T * weights) @ nodes)
-        nodes = nodes @ (axes / np.sqrt(sizes)) @ axes.T
-        log_weights = np.log(weights) + 0.5 * (nodes**2).sum(axis=1)
-        return Rule(np.c_[np.ones(len(nodes)), nodes], log_weights, float(np.abs(nodes).max()))
+        q, (points, shares) = self._dimensions, spheres.directions(self._dimensions)
+        radii, weights = spheres.radii(q, min(rung + 1, _MOST_RADII))
+        # The integrand is further from normal at a larger radius, which so gets more shells.
+        copies, need = np.ones(len(radii), dtype=np.intp), weights * radii**4
+        for _ in range(2**rung - len(radii)):
+            copies[(need / copies).argmax()] += 1
+        radii, weights = np.repeat(radii, copies), np.repeat(weights / copies, copies)
+        shells = points @ spheres.rotations(q, len(radii), seed=rung) * radii[:, None, None]
+        nodes = np.concatenate([np.zeros((1, q)), *shells])
+        log_weights = np.log(np.r_[1 - weights.sum(), np.outer(weights, shares).ravel()])
+        log_weights += 0.5 * (nodes**2).sum(axis=1)
+        return Rule(np.c_[np.ones(len(nodes)), nodes], log_weights, float(radii.max()))
 
     def axes(self, precision: FloatArray) -> tuple[FloatArray, FloatArray]:
         # A triangular factor, unlike eigenvectors, moves smoothly with the parameters.
         inverse, log_determinant = stacked.invert(precision)
-        # Each subject sees its own reflection of the points, so that their errors cancel.
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], (precision.shape[-1], len(inverse)))
-        return stacked.cholesky(inverse) * signs.T[:, None], -0.5 * log_determinant
+        turns = self._turns[np.arange(precision.shape[-1]) % _POOLED]
+        turned = stacked.cholesky(inverse).transpose(2, 3, 0, 1) @ turns
+        return turned.transpose(2, 3, 0, 1), -0.5 * log_determinant
 
-    def error(self, differences: FloatArray, weights: FloatArray) -> float:
-        return float(np.sqrt(np.average(differences**2, weights=weights)) / self._TYPICAL)
+    @cached_property
+    def _turns(self) -> FloatArray:
+        return spheres.rotations(self._dimensions, _POOLED, seed=len(self))
 
-    def floor(self, axes: FloatArray, accuracy: float) -> IntArray:
-        return np.ones(axes.shape[-1], dtype=np.intp)
+    def pooled(self, count: int) -> int:
+        return _POOLED
 
 
 @lru_cache(maxsize=32)
 def ladder(dimensions: int, unimodal: bool, aspect: tuple[float, ...] | None = None) -> Ladder:
     """The shared ladder for integrands with one mode, or perhaps several."""
     if dimensions > MOST_PRODUCT_DIMENSIONS:
-        return SobolLadder(dimensions, unimodal)
+        return SphericalLadder(dimensions)
     return ProductLadder(aspect or (1.0,) * dimensions, unimodal)
 
 

@@ -41,6 +41,23 @@ def cholesky(matrices: FloatArray) -> FloatArray:
     return work
 
 
+def eigh(matrices: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Eigenvalues, largest first, and eigenvectors as columns, of symmetric (q, q, ...) arrays."""
+    if len(matrices) == 1:
+        return matrices[0], np.ones_like(matrices)
+    if len(matrices) > 2:
+        sizes, axes = np.linalg.eigh(-matrices.T)
+        return -sizes.T, axes.T.swapaxes(0, 1)
+    (a, b), (_, d) = matrices
+    half = (a - d) / 2
+    angle, largest = np.arctan2(b, half) / 2, (a + d) / 2 + np.sqrt(half * half + b * b)
+    slope = np.tan(angle)
+    cosine = 1 / np.sqrt(1 + slope * slope)
+    sine = slope * cosine
+    sizes = np.array([largest, (a * d - b * b) / largest])
+    return sizes, np.array([[cosine, -sine], [sine, cosine]])
+
+
 def product(left: FloatArray, right: FloatArray) -> FloatArray:
     """``left @ right`` for stacks shaped (..., a, b, n) and (..., b, c, n); either n may be 1."""
     if left.shape[-1] == 1:

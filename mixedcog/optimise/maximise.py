@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixedcog._typing import FloatArray
-from mixedcog.engine.objective import Objective
+from mixedcog.engine.objective import Check, Objective
 from mixedcog.optimise import settings
 from mixedcog.optimise.trust_region import Step, TrustRegion
 from mixedcog.params.layout import Point
@@ -97,14 +97,41 @@ def _onward(run: TrustRegion, limit: int) -> tuple[Point, list[Step]]:
     return run.ahead(), [*run.trace, step]
 
 
+def _working_stage(
+    run: TrustRegion, check: Check, limit: int, slack: float
+) -> tuple[TrustRegion, Check]:
+    """Go on with a run that began at a check. If it converges, its value is the finer rules'."""
+    for _ in range(2):
+        checked, working = run.point, run.value
+        run.run(min(limit, run.iterations + settings.ROUND))
+        if not np.isfinite(run.value):
+            break
+        is_near = np.abs(run.point.theta - checked.theta).max() < settings.CHECK_HOLDS
+        if not is_near:
+            check, working = run.objective.refine(run.evaluated, slack), run.evaluated_value
+        if is_near or not check.changed or run.is_degenerate:
+            run.value += check.value - working
+            return run, check
+        run = TrustRegion(check.objective, run.evaluated, trace=run.trace)
+    run.converged = False
+    return run, check
+
+
 def _fine_stage(run: TrustRegion, limit: int) -> tuple[TrustRegion, Objective, float]:
     """Run on ever better rules, until those at the maximum need no refining.
 
     Returns the last run, the objective on its rules, and the integrals' error.
     """
     point, before = _onward(run, limit)[0], run.iterations
-    run = TrustRegion(run.objective.refine(point).objective, point, trace=run.trace)
-    run.run(min(limit, before + settings.ROUND), 0.1 * _near(run.objective), 0.01)
+    slack = min(settings.MANY_SUBJECTS / run.objective.total_weight, 1.0) ** 0.5
+    check = run.objective.refine(point, slack)
+    run = TrustRegion(check.objective, point, trace=run.trace)
+    if check.objective.is_dear and check.error <= 1 and not check.objective.error_vanishes(point):
+        run, check = _working_stage(run, check, limit, slack)
+        if run.converged and check.error <= 1:
+            return run, run.objective.finer(), check.error
+    else:
+        run.run(min(limit, before + settings.ROUND), 0.1 * _near(run.objective), 0.01)
     (point, trace), objective = _onward(run, limit), run.objective
     if run.iterations > before + 1:
         objective = objective.refine(point).objective

@@ -24,6 +24,11 @@ STEPS_BETWEEN_LOOKS = 10
 
 #: Steps between two checks of the integrals, and the most such rounds.
 ROUND, MOST_ROUNDS = 8, 16
+#: Where the finer rules are dear, they give only the value, and the working rules the estimates.
+#: The error of those must shrink with the standard errors, once there are this many subjects.
+MANY_SUBJECTS = 4_000
+#: A check of the integrals holds for maxima this near to where it was made.
+CHECK_HOLDS = 0.05
 #: The slack of integrals that are good enough to compare maxima.
 ROUGH = 200.0
 #: A gain that the coarsest rules cannot be trusted to find: this, and this for each subject.

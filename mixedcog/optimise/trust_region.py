@@ -67,6 +67,7 @@ class TrustRegion:
         The objective there; minus infinity if it cannot be computed.
     evaluated : Point
         The last point that was evaluated and accepted: ``point``, or a short step from it.
+    evaluated_value : float
     gradient, hessian : ndarray
         In the free parameters, at ``evaluated``.
     gain : float
@@ -96,6 +97,7 @@ class TrustRegion:
         free = point.layout.free
         self.objective, self.value = evaluation.objective, evaluation.value
         self.point = self.evaluated = point
+        self.evaluated_value = evaluation.value
         self.gradient, self.hessian = evaluation.gradient[free], evaluation.hessian[free][:, free]
         if _is_finite(evaluation):
             self._plan()
