@@ -4,11 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import expit, log_expit, log_ndtr, logit, ndtr, ndtri, stdtr, stdtrit
+from scipy.special import expit, log_expit, log_ndtr, logit, ndtri, stdtr, stdtrit
 
 from mixedcog._typing import FloatArray
 from mixedcog.density import Density, Derivatives
 from mixedcog.numerics.gamma import log_rising_ratio
+from mixedcog.numerics.normal import normal_cdf
 from mixedcog.numerics.rules import normal_grid
 
 LOG_ROOT_TWO_PI = float(0.5 * np.log(2 * np.pi))
@@ -121,7 +122,7 @@ class NormalError(Error):
     """The standard normal."""
 
     def cdf(self, z: FloatArray) -> FloatArray:
-        return ndtr(z)
+        return normal_cdf(z)
 
     def quantile(self, probability: FloatArray) -> FloatArray:
         return ndtri(probability)
