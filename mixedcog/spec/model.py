@@ -10,8 +10,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from mixedcog._typing import FloatArray
+from mixedcog._typing import FloatArray, IntArray
 from mixedcog.engine.data import GroupedData
+from mixedcog.engine.families import members_of
 from mixedcog.engine.likelihood import Likelihood
 from mixedcog.engine.objective import Objective
 from mixedcog.formula import Design, Rows
@@ -83,6 +84,11 @@ class Model:
         with numerical_work():
             return self.structure.data(self.rows, weights)
 
+    @cached_property
+    def unit(self) -> IntArray:
+        """Each row's place among the subjects of ``grouped``, which may be families."""
+        return members_of(self.grouped).subject[self.rows.subject]
+
     @property
     def repeats(self) -> FloatArray:
         """How many subjects each stands for: a frequency weight, and otherwise 1."""
@@ -95,7 +101,8 @@ class Model:
 
     def objective(self) -> Objective:
         """The log-likelihood, on the coarsest rules."""
-        selected = (part.selection(self.grouped, self.rows) for part in self.structure.parts)
+        structure = self.structure
+        selected = (part.selection(self.grouped, self.rows, structure) for part in structure.parts)
         divisors = [(-1.0, Likelihood.of(data)) for data in selected if data is not None]
         return Objective(((1.0, Likelihood.of(self.grouped)), *divisors))
 
