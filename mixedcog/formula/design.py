@@ -12,11 +12,11 @@ from mixedcog.formula.encoding import Encoding, Value, compute
 from mixedcog.formula.errors import FormulaError
 from mixedcog.formula.expression import Expression
 from mixedcog.formula.groupings import Grouping, by_family
-from mixedcog.formula.labels import Labels, Level
+from mixedcog.formula.labels import Labels, Level, fold
 from mixedcog.formula.layout import Layout
 from mixedcog.formula.parser import parse, terms_by_part
 from mixedcog.formula.probes import Probe
-from mixedcog.formula.response import as_vector, code_response
+from mixedcog.formula.response import as_vector, code_response, code_tests
 from mixedcog.formula.rows import Rows
 from mixedcog.formula.sample import Sample, complete_rows
 from mixedcog.formula.scope import Scope
@@ -46,6 +46,10 @@ class Design:
         The data columns that it uses.
     response_levels : tuple or None
         The labels that the scores 0, 1, ... stand for, if the response is not numeric.
+    test_levels : dict of str to tuple or None
+        The same for each of several tests, by name; empty if there is one score.
+    focus : str or None
+        The one of several tests that the response's name and levels describe.
     group, weights, freq_weights : str or None
         Column names.
     parts : dict of str to Part
@@ -77,6 +81,8 @@ class Design:
     _probes: dict[str, Probe] = field(default_factory=dict)
     dropped_scores: dict[str, tuple[int, float, float]] = field(default_factory=dict)
     groupings: tuple[Grouping, ...] = ()
+    test_levels: dict[str, tuple[Any, ...] | None] = field(default_factory=dict)
+    focus: str | None = None
 
     def __post_init__(self) -> None:
         self.groupings = tuple(Grouping(*grouping) for grouping in self.groupings)
@@ -84,12 +90,17 @@ class Design:
         terms = terms_by_part(self._parsed, self.extra, self.force_intercept)
         self._layouts = {name: Layout(terms[name], self._encodings, self._scope) for name in terms}
         self.parts = {name: layout.part for name, layout in self._layouts.items()}
-        self.response_name = self._parsed.response_name
+        self.response_name = self.focus or self._parsed.response_name
+        self.tests = tuple(test.label for test in self._parsed.tests)
         self.response_columns = self._scope.columns(*self._parsed.outcomes)
         self.random_blocks = self._random_blocks()
 
     def __repr__(self) -> str:
         return f"Design({self.formula!r}, extra={self.extra!r})"
+
+    def focused(self, test: str) -> "Design":
+        """The design with one of several tests as its response. It still reads them all."""
+        return replace(self, focus=test, response_levels=self.test_levels[test])
 
     def _random_blocks(self) -> list[list[int]]:
         random = self.parts["random"]
@@ -167,9 +178,10 @@ class Design:
             If a column is absent or of the wrong kind, or has a level that the fit lacked.
         """
         parts = list(self.parts if parts is None else parts)
-        expressions = self._expressions(parts) + list(self._parsed.outcomes if response else ())
+        tests, expressions = self._parsed.tests if response else (), self._expressions(parts)
+        expressions += self._parsed.outcomes if response and not tests else ()
         table = Table(data)
-        sample = self._sample(table, expressions, self.group if groups else None)
+        sample = self._sample(table, expressions, self.group if groups else None, tests)
         if groups:
             sample = self._with_groupings(sample, table)
         return self.assemble(sample, self._values(sample, expressions), parts, response=response)
@@ -194,12 +206,30 @@ class Design:
         trials[sample.positions] = sum(as_vector(e.label, values[e.label]) for e in expressions)
         return trials
 
-    def _sample(self, table: Table, expressions: list[Expression], group: str | None) -> Sample:
+    def _sample(
+        self,
+        table: Table,
+        expressions: list[Expression],
+        group: str | None,
+        tests: tuple[Expression, ...] = (),
+    ) -> Sample:
+        needed, optional = self._scope.columns(*expressions), self._scope.columns(*tests)
+        # A test that nobody took needs no column.
+        absent = [name for name in optional if name not in needed and table.find(name) is None]
+        if absent and len(absent) == len(optional):
+            raise table.no_such_column(absent[0])
+        for name in absent:
+            if fold(name) in map(fold, table.names):
+                raise table.no_such_column(name)
         columns: dict[str, Column] = {
             name: (read_labels if name in self._factors else read_numbers)(name, table.column(name))
-            for name in self._scope.columns(*expressions)
+            for name in dict.fromkeys([*needed, *optional])
+            if name not in absent
         }
-        sample = complete_rows(table, columns, group)
+        columns |= {name: np.full(table.n_rows, np.nan) for name in absent}
+        sample = complete_rows(
+            table, columns, group, [self._scope.columns(x) for x in tests], needed
+        )
         for name, column in sample.columns.items():
             if isinstance(column, Labels):
                 levels, ordered = self._factors[name]
@@ -230,7 +260,9 @@ class Design:
     ) -> Rows:
         """Arrange evaluated expressions as `Rows`: the last step of `rows` and of `build`."""
         y = trials = offset = None
-        if response:
+        if response and self.tests:
+            y = code_tests(self._parsed, self._scope, sample, self.test_levels)
+        elif response:
             y, trials = code_response(self._parsed, values, self.response_levels)
         if "fixed" in parts and self._parsed.offsets:
             offset = np.sum([as_vector(e.label, values[e.label]) for e in self._parsed.offsets], 0)

@@ -19,7 +19,8 @@ class Rows:
     Attributes
     ----------
     y, trials : ndarray or None
-        The score, and for ``cbind(correct, wrong)`` the sum of the two.
+        The score, and for ``cbind(correct, wrong)`` the sum of the two. Several tests have a
+        column each, with NaN where a visit lacks one.
     matrices : dict of str to ndarray
         The design matrix of each part, rows by columns, in Fortran order.
     offset : ndarray or None

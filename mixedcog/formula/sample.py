@@ -1,5 +1,6 @@
 """Choose the complete rows and put them in order of subject."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -41,15 +42,29 @@ class Sample:
         )
 
 
-def complete_rows(table: Table, columns: dict[str, Column], group: str | None) -> Sample:
-    """Drop each row that lacks any column or its id. With no group, each row is a subject."""
+def complete_rows(
+    table: Table,
+    columns: dict[str, Column],
+    group: str | None,
+    tests: Sequence[Collection[str]] = (),
+    covariates: Collection[str] = (),
+) -> Sample:
+    """Drop each row that lacks any column or its id. With no group, each row is a subject.
+
+    Of several ``tests``, given by their columns, a row needs only one.
+    """
     missing = {name: is_missing(column) for name, column in columns.items()}
     if group is not None:
         codes, ids = read_ids(group, table.ids(group))
         missing[group] = codes < 0
     counts = {name: n for name, flags in missing.items() if (n := int(np.count_nonzero(flags)))}
     if counts:
-        rows = np.flatnonzero(~np.logical_or.reduce([missing[name] for name in counts]))
+        optional = {name for test in tests for name in test}.difference(covariates, [group])
+        lost = [missing[name] for name in counts if name not in optional]
+        if tests:
+            lacks = [np.logical_or.reduce([missing[name] for name in test]) for test in tests]
+            lost.append(np.logical_and.reduce(np.broadcast_arrays(*lacks)))
+        rows = np.flatnonzero(~np.logical_or.reduce(lost))
     else:
         rows = np.arange(table.n_rows)
     index = table.data.index.copy(deep=True)

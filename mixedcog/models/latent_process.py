@@ -1,12 +1,16 @@
 """Latent process models."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import pandas as pd
 from formulaic.utils.context import capture_context
 
+from mixedcog.formula import parse
+from mixedcog.formula.battery import read_specific
 from mixedcog.mixing import Mixing
 from mixedcog.models.base import MixedModel
+from mixedcog.models.battery import for_one_score, read_battery
 from mixedcog.models.options import explains_options, read_link
 from mixedcog.models.results import MixedResults
 from mixedcog.observation.link import Link
@@ -22,9 +26,10 @@ class LatentProcessModel(MixedModel):
         formula: str,
         data: pd.DataFrame,
         *,
-        link: str | Link = "threshold",
+        link: str | Link | Mapping[str, str | Link] = "threshold",
         sigma: str | None = "1",
-        score_range: tuple[float, float] | None = None,
+        score_range: tuple[float, float] | Mapping[str, tuple[float, float]] | None = None,
+        specific: str | None = None,
         mixing: Mixing | None = None,
         latent_scale: str = "residual",
         groups: str | None = None,
@@ -40,21 +45,25 @@ class LatentProcessModel(MixedModel):
         ----------
         formula : str
             Such as ``"mmse ~ age*educ + (age|id)"``. The link absorbs the intercept.
-            An ``offset(x)`` is in units of the error's scale.
+            An ``offset(x)`` is in units of the error's scale. Several tests or items of one
+            level go on the left, as in ``"mmse + ist + bvrt ~ age + (age|id)"``.
         data : DataFrame
             One row a visit. It is neither changed nor kept.
         link : str or a link from ``mixedcog.links``
             ``"threshold"``, ``"linear"``, ``"sqrt"``, ``"log"``, ``"beta"`` or ``"splines"``.
-            lcmm's names, such as ``"5-quant-splines"``, work too.
+            lcmm's names, such as ``"5-quant-splines"``, work too. A dict gives each test its own.
         sigma : str
             A formula for the log of the error's SD, relative to a row whose terms are all 0.
         score_range : (float, float), optional
             The lowest and the highest possible score. The sqrt, log, Beta and spline
-            links need it.
+            links need it. A dict gives each test its own.
+        specific : str, optional
+            What differs between several tests: terms, whose effects then depart from the
+            common one, and ``(1|id)`` for a random intercept of each test's own.
         mixing : Gaussian, MassPoints or LatentClasses, optional
             The distribution of the random effects; Gaussian by default.
         latent_scale : {"residual", "intercept"}
-            What has an SD of 1: the error, or the random intercept.
+            What has an SD of 1: the (first test's) error, or the random intercept.
         groups : str, optional
             The subjects' column, if the formula has no bar term.
         subset : boolean mask or index labels, optional
@@ -71,9 +80,20 @@ class LatentProcessModel(MixedModel):
             raise ValueError(
                 f'latent_scale must be "residual" or "intercept"; got {latent_scale!r}.'
             )
-        observation, scales = read_link(link), {}
-        if str(sigma or 1).strip("~ ") != "1" or getattr(mixing, "error", None) == "class":
-            observation, scales = observation.with_sigma(), {"sigma": sigma or "1"}
+        parsed, scales = parse(formula), {"sigma": sigma or "1"}
+        observation: Link
+        if parsed.tests:
+            terms, owner = read_specific(specific)
+            groups = owner if groups is None else groups
+            observation = read_battery(parsed, link, score_range, owner, groups)
+            score_range, scales = None, scales | ({"specific": terms} if terms else {})
+        else:
+            link, score_range = for_one_score(parsed, link, score_range, specific)
+            observation = read_link(link)
+            if str(sigma or 1).strip("~ ") != "1" or getattr(mixing, "error", None) == "class":
+                observation = observation.with_sigma()
+            else:
+                scales = {}
         return cls._from_formula(
             formula,
             data,

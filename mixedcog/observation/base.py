@@ -159,6 +159,11 @@ class Observation(Family):
         outcome.require_numbers(self.label)
         outcome.check_range()
 
+    def check_new(self, outcome: Outcome) -> None:
+        """Raise if the scores of new subjects cannot be modelled."""
+        self.check(outcome)
+        outcome.check_missing_codes(self.levels)
+
     def identifies_single_visits(self, trials: FloatArray | None) -> bool:
         """Whether one visit a subject can tell a random intercept from the error."""
         return False

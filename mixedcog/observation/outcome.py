@@ -62,7 +62,7 @@ class Outcome:
     trials : ndarray, optional
         Totals, under ``cbind``.
     labels : tuple, optional
-        The categories of a response that is not numeric.
+        The categories of a response that is not numeric; of several tests, each one's.
     score_range : tuple, optional
         The declared range.
     repeats : ndarray, optional
@@ -78,6 +78,19 @@ class Outcome:
     score_range: tuple[float, float] | None = None
     repeats: FloatArray | None = None
     source: "tuple[pd.Index[Any], IntArray] | None" = None
+
+    def of_test(self, test: int, name: str, score_range: tuple[float, float] | None) -> "Outcome":
+        """One column of several tests' scores, without its gaps."""
+        rows = np.flatnonzero(~np.isnan(self.y[:, test]))
+        return Outcome(
+            name,
+            self.y[rows, test],
+            None,
+            self.labels and self.labels[test],
+            score_range,
+            None if self.repeats is None else self.repeats[rows],
+            self.source and (self.source[0], self.source[1][rows]),
+        )
 
     @cached_property
     def table(self) -> tuple[FloatArray, FloatArray]:

@@ -11,6 +11,7 @@ from mixedcog.numerics.threads import numerical_work
 from mixedcog.observation.continuous import CUT_RULES, Continuous
 from mixedcog.observation.rounded import Rounded
 from mixedcog.results.fit import Fit
+from mixedcog.results.one_test import each_test
 
 
 def discrete_loglike(fit: Fit, cuts: str = "score") -> float:
@@ -24,13 +25,14 @@ def discrete_loglike(fit: Fit, cuts: str = "score") -> float:
     """
     if cuts not in CUT_RULES:
         raise ValueError(f'cuts must be "score" or "latent"; got {cuts!r}.')
-    observation, point = fit.structure.observation, fit.point
-    if not isinstance(observation, Continuous):
+    tests = {name: own.structure.observation for name, own in each_test(fit).items()}
+    continuous, point = {k: x for k, x in tests.items() if isinstance(x, Continuous)}, fit.point
+    if not continuous:
         return fit.llf
-    if observation.levels is None:
+    if off_grid := [name for name, link in continuous.items() if link.levels is None]:
         raise ValueError(
             "The discrete likelihood needs whole-number scores, or others in at most 2,000 "
-            f"equal steps, which {fit.structure.design.response_name!r} is not. Use llf."
+            f"equal steps, which {off_grid[0]!r} is not. Use llf."
         )
     if (count := fit.model.grouped.n_random) > MAX_DIMENSIONS:
         raise ValueError(

@@ -11,6 +11,7 @@ import pandas as pd
 
 from mixedcog._typing import FloatArray
 from mixedcog.numerics.jet import Jet
+from mixedcog.observation.battery import Battery
 from mixedcog.observation.grid import MAX_SCORES
 from mixedcog.params.layout import Point
 from mixedcog.response import Response
@@ -39,6 +40,8 @@ class Quantity(ABC):
         self.fit = fit
         self.observation = fit.structure.observation
         self.score = fit.structure.design.response_name
+        if self.is_of_score and isinstance(self.observation, Battery):
+            self.observation.needs_test()
 
     @property
     @abstractmethod
@@ -127,7 +130,9 @@ class Latent(Quantity):
         return False
 
     def reported(self, found: Estimand, point: Point) -> Estimand:
-        working = self.fit.parameters.view(Jet.variables(point.theta))
+        working = self.fit.structure.with_origin(
+            self.fit.parameters.view(Jet.variables(point.theta))
+        )
         shift, scale, shape = working.shift, working.scale, (-1, *[1] * found.value.ndim)
         value = (found.value + shift.value) / scale.value
         if not len(found.jacobian):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
@@ -12,10 +14,12 @@ from mixedcog.numerics.threads import numerical_work, thread_map
 from mixedcog.parallel import Seed, generator
 from mixedcog.results.conditional import Conditional
 from mixedcog.results.fit import Fit
-from mixedcog.results.posterior_draws import draw_levels
+from mixedcog.results.one_test import each_test, side_by_side
+from mixedcog.results.posterior_draws import Drawn, draw_levels
 from mixedcog.results.prediction import predict
 from mixedcog.results.quantities import Mean
 from mixedcog.results.targets import Targets, chunks
+from mixedcog.spec.battery import OneTestStructure
 
 # The least tail probability that is told from 0: residuals end at 8.2 either way.
 _TAIL = 2.0**-53
@@ -39,7 +43,7 @@ def resid(fit: Fit) -> pd.Series[float]:
     return fitted.rsub(fit.model.in_input_order(fit.model.scores)).rename("residual")
 
 
-def resid_quantile(fit: Fit, rng: Seed = None, kind: str = "posterior") -> pd.Series[float]:
+def resid_quantile(fit: Fit, rng: Seed = None, kind: str = "posterior") -> Any:
     """Randomised quantile residuals: the normal quantile of each score's CDF.
 
     Parameters
@@ -51,15 +55,43 @@ def resid_quantile(fit: Fit, rng: Seed = None, kind: str = "posterior") -> pd.Se
         which makes the residuals standard normal when the model is right; or where
         the mean is ``fittedvalues``, as Muniz Terrera and colleagues do, which makes their
         SD less than 1.
+
+    Returns
+    -------
+    Series
+        Or, for several tests, a column each, with NaN where a visit lacks the test.
     """
     if kind not in ("posterior", "fitted"):
         raise ValueError(f'kind must be "posterior" or "fitted"; got {kind!r}.')
-    random, observation = generator(rng), fit.structure.observation
+    random, drawn = generator(rng), None
+    if kind == "posterior":
+        with numerical_work():
+            drawn = draw_levels(fit.objective.likelihood, fit.point, random)
+    found = {name: _of_score(own, drawn, random) for name, own in each_test(fit).items()}
+    return side_by_side(found) if len(found) > 1 else found.popitem()[1]
+
+
+def _drawn_level(fit: Fit, drawn: Drawn) -> FloatArray:
+    """The drawn level of the score in each row that has one."""
+    structure, rows = fit.structure, fit.model.rows
+    if not isinstance(structure, OneTestStructure):
+        return drawn.levels[0]
+    level = np.zeros(len(rows.subject))
+    for (tests, visit, item), own in zip(structure.among.places(rows), drawn.levels, strict=False):
+        if structure.test in tests:
+            is_own = item == tests.index(structure.test)
+            level[visit[is_own]] = own[is_own]
+    return level
+
+
+def _of_score(fit: Fit, drawn: Drawn | None, random: np.random.Generator) -> pd.Series[float]:
+    observation, scored = fit.structure.observation, np.flatnonzero(~np.isnan(fit.model.scores))
     targets, point = Targets.fitted(fit.model), fit.point
+    if len(scored) < len(targets.slots):
+        targets = targets.take(scored)
     with numerical_work():
-        if kind == "posterior":
-            drawn = draw_levels(fit.objective.likelihood, point, random)
-            eta = drawn.levels[0]
+        if drawn is not None:
+            eta = _drawn_level(fit, drawn)[scored]
             shares = np.arange(point.n_components)[:, None] == drawn.component
         else:
             shares = fit.objective.likelihood.mixed(point).posterior
@@ -67,7 +99,7 @@ def resid_quantile(fit: Fit, rng: Seed = None, kind: str = "posterior") -> pd.Se
             (batch.working(fit.structure.family_groups), shares[run].sum(axis=0)[targets.subject])
             for run, batch in targets.data.batches(point)
         ]
-        if kind == "fitted":
+        if drawn is None:
             eta = _level_of_fitted(fit, targets, batches)
 
         def on_chunk(rows: slice) -> FloatArray:

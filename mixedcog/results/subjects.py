@@ -25,15 +25,14 @@ def conditioned(fit: Fit, history: Any = None) -> tuple[Rows, Likelihood]:
     """
     if history is None:
         return fit.model.rows, fit.objective.likelihood
-    design, observation = fit.structure.design, fit.structure.observation
+    design, observation = fit.structure.whole.design, fit.structure.whole.observation
     history = one_subject(design, history, fit.model.rows if fit.model.has_data else None)
     rows = design.rows(history, response=True, groups=True)
     if not len(rows.subject):
         lacking = ", ".join(rows.dropped_by_column) or "any row"
         raise ValueError(f"history has no complete visit: it lacks {lacking}.")
     outcome = outcome_of(design, rows, observation.score_range)
-    observation.check(outcome)
-    outcome.check_missing_codes(observation.levels)
+    observation.check_new(outcome)
     check_membership(design, rows)
     for message in observation.cautions(outcome):
         warn(message, ValueWarning)

@@ -52,7 +52,7 @@ def needed_parts(quantity: Quantity, level: str, component: int | None) -> list[
     structure = quantity.fit.structure
     design, mixing = structure.design, structure.mixing
     mixes = mixing.n_components > 1 and component is None and level != "subject"
-    parts = ["fixed", *filter(None, [mixing.varying_part])]
+    parts = ["fixed", *filter(None, [mixing.varying_part]), *structure.own_parts]
     if mixes and "membership" in design.parts:
         parts.append("membership")
     known = {name for part in parts for name in design.part_variables(part)}

@@ -123,7 +123,7 @@ class Coordinates:
             for block in design.random_blocks:
                 whitener = _whitener(columns[:, block], [names[k] for k in block], "")
                 parts["random"][np.ix_(block, block)] = whitener * observation.unit
-        for part in (*observation.scale_names, "membership"):
+        for part in (*observation.scale_names, "membership", "specific"):
             if part in design.parts:
                 names, matrix = design.parts[part].names, rows.matrices[part]
                 if not names:

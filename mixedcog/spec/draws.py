@@ -16,6 +16,7 @@ from mixedcog.numerics.threads import numerical_work
 from mixedcog.observation.base import Observation
 from mixedcog.params.layout import Point
 from mixedcog.spec.model import Model
+from mixedcog.spec.structure import Structure
 
 
 def draw_effects(
@@ -33,7 +34,27 @@ def draw_scores(data: GroupedData, point: Point, rng: np.random.Generator) -> Fl
 
     The data's own scores and weights are not read.
     """
-    (component, v), block = draw_effects(data, point, rng), data.blocks[0]
+    return _given_effects(data, point, *draw_effects(data, point, rng), rng)
+
+
+@numerical_work()
+def draw_tests(
+    structure: Structure, rows: Rows, point: Point, rng: np.random.Generator
+) -> dict[str, FloatArray]:
+    """``draw_scores`` of every test in every row, by name. A subject's tests share their effects."""
+    tests = [structure.of_test(k) for k in range(len(structure.design.tests) or 1)]
+    places, scores, effects = replace(rows, y=None), {}, None
+    for test in tests:
+        data = test.scores(places)
+        effects = effects or draw_effects(data, point, rng)
+        scores[test.design.response_name] = _given_effects(data, point, *effects, rng)
+    return scores
+
+
+def _given_effects(
+    data: GroupedData, point: Point, component: IntArray, v: FloatArray, rng: np.random.Generator
+) -> FloatArray:
+    block = data.blocks[0]
     rows, level, family = block.rows, block.linear[0], block.family
     assert isinstance(family, Observation)
     eta, scores = (
@@ -78,11 +99,11 @@ def with_scores(design: Design, rows: Rows, y: FloatArray) -> Rows:
         for name, column in rows._columns.items()
         if name not in design.response_columns or name in design.variables
     }
-    if design.response_columns == (design.response_name,):
-        levels = design.response_levels
-        columns[design.response_name] = (
-            y if levels is None else Labels(y.astype(np.intp), levels, ordered=True)
-        )
+    every = design.test_levels or {design.response_name: design.response_levels}
+    for (name, levels), own in zip(every.items(), y.reshape(len(y), -1).T, strict=True):
+        if name in design.response_columns:
+            codes = np.nan_to_num(own, nan=-1).astype(np.intp)
+            columns[name] = own if levels is None else Labels(codes, levels, ordered=True)
     return replace(rows, y=y, _columns=columns)
 
 
@@ -95,4 +116,8 @@ def simulated_rows(model: Model, point: Point, rng: np.random.Generator) -> Rows
     if design.freq_weights:
         subjects = np.repeat(np.arange(len(rows.ids)), np.rint(model.repeats).astype(np.intp))
         rows = take_subjects(model, subjects, np.ones(len(subjects)))
-    return with_scores(design, rows, draw_scores(model.structure.scores(rows), point, rng))
+    assert rows.y is not None
+    drawn = np.column_stack(list(draw_tests(model.structure, rows, point, rng).values()))
+    return with_scores(
+        design, rows, np.where(np.isnan(rows.y), np.nan, drawn.reshape(rows.y.shape))
+    )

@@ -5,25 +5,51 @@ from mixedcog.formula import Design, Rows
 from mixedcog.mixing import Mixing
 from mixedcog.numerics.threads import numerical_work
 from mixedcog.observation.base import Observation
+from mixedcog.observation.battery import Battery
 from mixedcog.observation.link import Link
 from mixedcog.observation.outcome import Outcome
 from mixedcog.spec import checks
+from mixedcog.spec.battery import BatteryStructure
 from mixedcog.spec.coordinates import Coordinates, row_repeats
 from mixedcog.spec.structure import Structure
 
 
 def outcome_of(design: Design, rows: Rows, score_range: tuple[float, float] | None) -> Outcome:
-    """The response of some rows."""
+    """The response of some rows; of the test in focus, without the rows that lack it."""
     assert rows.y is not None
-    return Outcome(
+    outcome = Outcome(
         design.response_name,
         rows.y,
         rows.trials,
-        design.response_levels,
+        tuple(design.test_levels.values()) or design.response_levels,
         score_range,
         row_repeats(design, rows),
         (rows.index, rows.positions),
     )
+    if design.focus is None:
+        return outcome
+    return outcome.of_test(design.tests.index(design.focus), design.focus, score_range)
+
+
+def _check_tests(design: Design, observation: Observation) -> None:
+    if design.tests and not isinstance(observation, Battery):
+        raise ValueError(
+            f"The {observation.label} models one score, not {design.response_name!r}. For "
+            "several tests of one level use latent_process; or fit each apart; or sum them, as "
+            "in I(a + b)."
+        )
+    if "specific" in design.parts:
+        common = {
+            x
+            for part in ("fixed", "varying")
+            if part in design.parts
+            for x in design.parts[part].names
+        }
+        if lone := [name for name in design.parts["specific"].names if name not in common]:
+            raise ValueError(
+                f"specific has {lone[0]}, whose effects are departures from a common one. Add it "
+                "to the main formula too."
+            )
 
 
 def _check_latent_scale(random: list[str], mixing: Mixing, latent_scale: str) -> None:
@@ -72,8 +98,11 @@ def learn_structure(
     """The structure of a model of these rows. Raises if they cannot identify it."""
     is_latent = isinstance(observation, Link)
     random = design.parts["random"].names if mixing.has_gaussian_effects else []
+    is_battery = isinstance(observation, Battery)
+    _check_tests(design, observation)
     if not observation.has_gaussian_error:
-        check_dimensions(len(random))
+        has_own = isinstance(observation, Battery) and observation.own_intercepts
+        check_dimensions(len(random) + has_own * len(design.tests))
     _check_latent_scale(random, mixing, latent_scale)
     _check_variances(design, rows, observation, mixing, is_latent)
     checks.check_proportions(design, rows, observation)
@@ -83,4 +112,5 @@ def learn_structure(
         observation = observation.bind(outcome_of(design, rows, score_range))
         coordinates = Coordinates.learn(design, rows, observation, mixing, is_latent)
     checks.check_random_effects(design, rows, observation)
-    return Structure(design, observation, mixing, coordinates, latent_scale)
+    kind = BatteryStructure if is_battery else Structure
+    return kind(design, observation, mixing, coordinates, latent_scale)

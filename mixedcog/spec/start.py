@@ -5,16 +5,21 @@ from dataclasses import replace
 import numpy as np
 
 from mixedcog._typing import FloatArray
-from mixedcog.engine.block import Block
+from mixedcog.engine.block import Block, Linear, RandomDesign
 from mixedcog.engine.closed_form import ClosedForm
 from mixedcog.engine.data import GroupedData
 from mixedcog.engine.likelihood import Likelihood
 from mixedcog.engine.objective import Objective
+from mixedcog.engine.segments import Segments
+from mixedcog.observation.battery import normal_scores
+from mixedcog.observation.items import Answers
 from mixedcog.observation.normal import Normal
 from mixedcog.optimise.trust_region import TrustRegion
-from mixedcog.params.group import COVARIANCE, MEMBERSHIP, Group
+from mixedcog.params.battery import OWN_INTERCEPTS
+from mixedcog.params.group import COMPONENT, COVARIANCE, FIXED, MEMBERSHIP, Group
 from mixedcog.params.layout import Layout, Point
 from mixedcog.response import Response
+from mixedcog.spec.battery import BatteryStructure
 from mixedcog.spec.structure import Structure
 
 _LOG_SD = "log sd"
@@ -72,16 +77,22 @@ def _linear_fit(
     return fitted.replace({COVARIANCE: factor[covariance.entries], _LOG_SD: log_sd})
 
 
-def first_point(structure: Structure, data: GroupedData, pooled: bool = False) -> Point:
-    """A start for a model with one component; if ``pooled``, one with small random effects."""
+def _rough_fit(
+    structure: Structure, data: GroupedData, response: FloatArray, steps: bool, pooled: bool
+) -> Point:
+    """A linear mixed model of a working response in the first block."""
+    rough = _moment_fit(structure, data.blocks[0], response, pooled)
+    if structure.random_names and data.blocks[0].rows.counts.max() > 1 and steps and not pooled:
+        return _linear_fit(structure, data, response, rough)
+    return rough
+
+
+def _one_score(structure: Structure, data: GroupedData, pooled: bool) -> Point:
     observation, link, block = structure.observation, structure.link, data.blocks[0]
     level, response = block.linear[0], observation.working_response(block.response)
     if level.offset is not None and not link:
         response = response - level.offset
-    rough = _moment_fit(structure, block, response, pooled)
-    has_repeats = block.rows.counts.max() > 1
-    if structure.random_names and has_repeats and not (pooled or ClosedForm.suits(data)):
-        rough = _linear_fit(structure, data, response, rough)
+    rough = _rough_fit(structure, data, response, not ClosedForm.suits(data), pooled)
 
     own, log_scales, stretch = observation.start(block.response, float(np.exp(rough[_LOG_SD][0])))
     location = rough.working(level.groups) * stretch
@@ -96,7 +107,74 @@ def first_point(structure: Structure, data: GroupedData, pooled: bool = False) -
     ]
     point = structure.layout.with_components(1).point({COVARIANCE: rough[COVARIANCE] * stretch})
     point = _with_values(point, level.groups, location)
-    point = _with_values(point, block.groups, np.concatenate([*scales, own]))
+    return _with_values(point, block.groups, np.concatenate([*scales, own]))
+
+
+def _as_one_block(structure: Structure, blocks: tuple[Block, ...], y: FloatArray) -> Block:
+    """Several tests' rows, with their values ``y``, under the level that they share."""
+    order = np.argsort(np.concatenate([block.rows.subject for block in blocks]), kind="stable")
+    levels, groups = [block.linear[0] for block in blocks], (FIXED, COMPONENT)
+    width = sum(structure.layout.by_name[name].size for name in groups)
+    offsets = [level.offset for level in levels if level.offset is not None]
+    random = [level.random[COVARIANCE].design for level in levels if structure.random_names]
+    level = Linear(
+        groups,
+        np.concatenate([level.design[:width] for level in levels], axis=1),
+        np.concatenate(offsets) if offsets else None,
+        {COVARIANCE: RandomDesign(np.concatenate(random, axis=1))} if random else {},
+    )
+    rows = Segments(np.sum([block.rows.counts for block in blocks], axis=0))
+    return Block(rows, (level.take(order),), Normal(), Response(y[order]))
+
+
+def _several_tests(structure: BatteryStructure, data: GroupedData, pooled: bool) -> Point:
+    """From one linear mixed model of all the tests' normal scores, and their loadings."""
+    links, blocks = structure.links, data.blocks[: len(structure.stacks)]
+    scores, responses, sds = [], {}, np.ones(len(links))
+    for tests, block in zip(structure.stacks, blocks, strict=True):
+        response = block.response
+        scores.append(np.empty(len(response.y)))
+        for item, k in enumerate(tests):
+            own = response.item == item if isinstance(response, Answers) else slice(None)
+            # A sample of the subjects can miss a test.
+            seen = response.y[own]
+            responses[k] = Response(
+                seen if len(seen) else np.array(links[k].curve(np.ones(links[k].size))[0])
+            )
+            values, sds[k] = normal_scores(links[k], responses[k])
+            scores[-1][own] = values[: len(seen)]
+    joined = _as_one_block(structure, blocks, np.concatenate(scores))
+    y, level = joined.response.y, joined.linear[0]
+    rough = _rough_fit(structure, replace(data, blocks=(joined,)), y, True, pooled)
+
+    loadings = np.clip(structure.battery.loadings, 0.2, 0.95)
+    loadings /= loadings.mean()
+    explained = float(np.clip(y.var() - np.exp(2 * rough[_LOG_SD][0]), 0.02, 0.95))
+    errors = np.sqrt(np.maximum(1 - loadings**2 * explained, 0.1))
+    # How far the level moves each test, in units of its own error; and so the tests' errors.
+    slopes = loadings * [
+        link.start(responses[k], errors[k] * sds[k]).stretch * sds[k]
+        for k, link in enumerate(links)
+    ]
+    sigmas, location, shift = slopes[0] / slopes, rough.working(level.groups) * slopes[0], 0.0
+    if level.offset is not None:
+        location -= _least_squares(level.design, level.offset)
+        shift = float(np.mean(level.offset + location @ level.design))
+    values = {COVARIANCE: rough[COVARIANCE] * slopes[0]}
+    values[OWN_INTERCEPTS] = 0.5 * sigmas[: structure.own_intercepts.size]
+    for k, link in enumerate(links):
+        params = link.start(responses[k], errors[k] * sds[k] / sigmas[k]).params
+        values[structure.link_groups[k].name] = link.shifted(params, shift)
+        values[structure.errors[k].name] = np.log(sigmas[k])
+    return _with_values(structure.layout.with_components(1).point(values), level.groups, location)
+
+
+def first_point(structure: Structure, data: GroupedData, pooled: bool = False) -> Point:
+    """A start for a model with one component; if ``pooled``, one with small random effects."""
+    if isinstance(structure, BatteryStructure):
+        point = _several_tests(structure, data, pooled)
+    else:
+        point = _one_score(structure, data, pooled)
     for part in structure.parts:
         point = part.start(point, data)
     return point

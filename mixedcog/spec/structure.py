@@ -17,7 +17,7 @@ from mixedcog.mixing import Mixing
 from mixedcog.observation.base import Observation
 from mixedcog.observation.link import Link
 from mixedcog.params.covariance import Covariance
-from mixedcog.params.group import COMPONENT, COVARIANCE, FIXED, Group
+from mixedcog.params.group import COMPONENT, COVARIANCE, FIXED, Group, Working
 from mixedcog.params.layout import Layout
 from mixedcog.params.link import LinkParameters
 from mixedcog.params.parameters import ErrorScale, LatentScale, Parameters
@@ -84,7 +84,40 @@ class Structure:
         """Whether a subject's rows share anything that their covariates do not show."""
         return bool(self.random_names or self.mixing.n_components > 1 or self.parts)
 
+    # What differs where the score is one of several tests.
+
+    @property
+    def whole(self) -> Structure:
+        """The structure of all the tests."""
+        return self
+
+    def of_test(self, test: int) -> Structure:
+        """The structure with one test, by its position, as the score."""
+        return self
+
+    @property
+    def own_parts(self) -> list[str]:
+        """The parts of the design that move this score's level, but not the other tests'."""
+        return []
+
+    def with_origin(self, working: Working) -> Working:
+        """The working parameters, with the origin of this score's level."""
+        return working
+
+    def scores_in(self, rows: Rows) -> FloatArray:
+        """The score in each row."""
+        assert rows.y is not None
+        return rows.y
+
     # Parameters.
+
+    @property
+    def _level_groups(self) -> tuple[Group, ...]:
+        return ()
+
+    @property
+    def _error_scale(self) -> Group:
+        return ErrorScale()
 
     @cached_property
     def _covariances(self) -> tuple[Covariance] | tuple[Covariance, Group]:
@@ -121,7 +154,8 @@ class Structure:
         every = (
             *location.groups,
             *self._covariances,
-            *[ErrorScale()] * by_intercept,
+            *self._level_groups,
+            *[self._error_scale] * by_intercept,
             *self._family.groups,
             *(group for part in self.parts for group in part.groups()),
             groups.membership_group(self.design, self.coordinates, self.mixing),
@@ -185,9 +219,13 @@ class Structure:
             data = part.with_effects(data, rows)
         return data
 
+    def observed(self, rows: Rows, weights: FloatArray | None = None) -> GroupedData:
+        """Every score of some rows: ``scores``, unless there are several tests."""
+        return self.scores(rows, weights)
+
     def data(self, rows: Rows, weights: FloatArray | None = None) -> GroupedData:
-        """``scores``, and after them the blocks of the further parts."""
-        data = self.scores(rows, weights)
+        """``observed``, and after them the blocks of the further parts."""
+        data = self.observed(rows, weights)
         for part in self.parts:
             data = part.with_blocks(data, rows)
         return data
