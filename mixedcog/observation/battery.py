@@ -144,9 +144,10 @@ class Battery(Link):
 
     def needs_test(self, *args: Any, **options: Any) -> NoReturn:
         """Raise, for something that concerns one test's score."""
+        names = list(self.links)
         raise ValueError(
-            f"This concerns one test's score, and the model has several: {listing(list(self.links))}"
-            f". Name one, as in test={next(iter(self.links))!r}."
+            f"This concerns one test's score, and the model has several: {listing(names)}. "
+            f"Name one, as in test={names[0]!r}."
         )
 
     start = density = mean = probabilities = cdf = draw = needs_test

@@ -42,7 +42,7 @@ class OwnError(Group):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class OwnLink(LinkParameters):
-    """A test's link. It absorbs the centring of the test's own terms, whose weights are ``moves``."""
+    """A test's link. It absorbs the centring of the test's own terms, by the weights ``moves``."""
 
     moves: FloatArray
     title: str = TEST_LINKS

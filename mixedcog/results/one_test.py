@@ -97,11 +97,11 @@ def takes_test(function: Callable[..., Any], every: bool = False) -> Callable[..
     def method(fit: Fit, *args: Any, test: str | None = None, **options: Any) -> Any:
         if test is not None:
             return function(of_test(fit, test), *args, **options)
-        if every and fit.structure.design.tests:
-            if signature.bind(fit, *args, **options).arguments.get("which") != "latent":
-                tests = each_test(fit).items()
-                return side_by_side({name: function(x, *args, **options) for name, x in tests})
-        return function(fit, *args, **options)
+        is_one = not (every and fit.structure.design.tests)
+        if is_one or signature.bind(fit, *args, **options).arguments.get("which") == "latent":
+            return function(fit, *args, **options)
+        tests = each_test(fit).items()
+        return side_by_side({name: function(x, *args, **options) for name, x in tests})
 
     option = inspect.Parameter(
         "test", inspect.Parameter.KEYWORD_ONLY, default=None, annotation="str | None"

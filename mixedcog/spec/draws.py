@@ -41,7 +41,7 @@ def draw_scores(data: GroupedData, point: Point, rng: np.random.Generator) -> Fl
 def draw_tests(
     structure: Structure, rows: Rows, point: Point, rng: np.random.Generator
 ) -> dict[str, FloatArray]:
-    """``draw_scores`` of every test in every row, by name. A subject's tests share their effects."""
+    """``draw_scores`` of every test in every row, by name. A subject's tests share effects."""
     tests = [structure.of_test(k) for k in range(len(structure.design.tests) or 1)]
     places, scores, effects = replace(rows, y=None), {}, None
     for test in tests:
