@@ -140,6 +140,12 @@ class Observation(Family):
         bound.is_bound = True
         return bound
 
+    def as_drawn(self) -> Self:
+        """A copy for scores that it drew itself, which leave the range unless it is bounded."""
+        twin = copy.copy(self)
+        twin.score_range = self.score_range if self.bounded else None
+        return twin
+
     def grid_of(self, outcome: Outcome) -> Grid | None:
         """The grid of the scores that can occur; None if they are continuous."""
         return outcome.grid

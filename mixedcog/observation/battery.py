@@ -59,6 +59,8 @@ class Battery(Link):
         Whether each test has a random intercept of its own.
     loadings : ndarray
         Each test's rough correlation with what they share, from which a fit starts.
+    counts : list of int
+        Each test's number of scores.
     """
 
     scale_names = ("sigma",)
@@ -66,6 +68,7 @@ class Battery(Link):
     def __init__(self, links: Mapping[str, Link], own_intercepts: bool = False) -> None:
         self.links, self.own_intercepts = dict(links), own_intercepts
         self.loadings = np.zeros(len(links))
+        self.counts = [0] * len(links)
         self.has_gaussian_error = all(link.has_gaussian_error for link in links.values())
         vars(self).update(name="battery", discrete=all(x.discrete for x in links.values()))
 
@@ -83,6 +86,9 @@ class Battery(Link):
         twin = copy.copy(self)
         twin.links = dict(links)
         return twin
+
+    def as_drawn(self) -> Self:
+        return self.with_links({name: link.as_drawn() for name, link in self.links.items()})
 
     def _each(self, outcome: Outcome) -> Iterator[tuple[Link, Outcome]]:
         for k, (name, link) in enumerate(self.links.items()):
@@ -103,6 +109,8 @@ class Battery(Link):
             column[~np.isnan(given)] = values - values.mean()
         bound = self.with_links(links)
         bound.loadings, bound.is_bound = _loadings(scores), True
+        repeats = np.ones(len(scores)) if outcome.repeats is None else outcome.repeats
+        bound.counts = [round(count) for count in (repeats @ ~np.isnan(scores)).tolist()]
         if against := [x for x, sign in zip(links, bound.loadings, strict=True) if sign < 0]:
             turned = against[0] if against[0].isidentifier() else f"`{against[0]}`"
             raise ValueError(
@@ -129,6 +137,7 @@ class Battery(Link):
             "tests": [{"test": name, **link.to_state()} for name, link in self.links.items()],
             "own_intercepts": self.own_intercepts,
             "loadings": self.loadings,
+            "counts": self.counts,
         }
 
     @staticmethod
@@ -136,6 +145,7 @@ class Battery(Link):
         links: dict[str, Any] = {own["test"]: Observation.from_state(own) for own in state["tests"]}
         battery = Battery(links, state["own_intercepts"])
         battery.loadings, battery.is_bound = state["loadings"], True
+        battery.counts = list(state["counts"])
         return battery
 
     @property

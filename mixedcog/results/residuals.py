@@ -87,6 +87,7 @@ def _drawn_level(fit: Fit, drawn: Drawn) -> FloatArray:
 def _of_score(fit: Fit, drawn: Drawn | None, random: np.random.Generator) -> pd.Series[float]:
     observation, scored = fit.structure.observation, np.flatnonzero(~np.isnan(fit.model.scores))
     targets, point = Targets.fitted(fit.model), fit.point
+    unit = fit.model.unit[scored]
     if len(scored) < len(targets.slots):
         targets = targets.take(scored)
     with numerical_work():
@@ -96,7 +97,7 @@ def _of_score(fit: Fit, drawn: Drawn | None, random: np.random.Generator) -> pd.
         else:
             shares = fit.objective.likelihood.mixed(point).posterior
         batches = [
-            (batch.working(fit.structure.family_groups), shares[run].sum(axis=0)[targets.subject])
+            (batch.working(fit.structure.family_groups), shares[run].sum(axis=0)[unit])
             for run, batch in targets.data.batches(point)
         ]
         if drawn is None:

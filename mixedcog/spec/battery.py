@@ -175,8 +175,8 @@ class BatteryStructure(Structure):
             if len(visit):
                 yield tests, visit, item
 
-    def scores(self, rows: Rows, weights: FloatArray | None = None) -> GroupedData:
-        data = Structure.scores(self, replace(rows, y=None), weights)
+    def _scores(self, rows: Rows, weights: FloatArray | None = None) -> GroupedData:
+        data = super()._scores(replace(rows, y=None if rows.y is None else rows.y[:, 0]), weights)
         if not (own := self.own_intercepts).size:
             return data
         source = Correlated(name=own.name, groups=(own.name,), width=own.size, entries=own.entries)
@@ -213,7 +213,7 @@ class BatteryStructure(Structure):
         return Block(segments, linear, links[0], response, self.groups_of(tests))
 
     def observed(self, rows: Rows, weights: FloatArray | None = None) -> GroupedData:
-        data = self.scores(rows, weights)
+        data = self._scores(rows, weights)
         blocks = (self.block(data.blocks[0], rows, *place) for place in self.places(rows))
         return replace(data, blocks=(*blocks, *data.blocks[1:]))
 
@@ -258,8 +258,8 @@ class OneTestStructure(Structure):
     def scores_in(self, rows: Rows) -> FloatArray:
         return super().scores_in(rows)[:, self.test]
 
-    def scores(self, rows: Rows, weights: FloatArray | None = None) -> GroupedData:
-        data, visits = self.among.scores(rows, weights), np.arange(len(rows.subject))
+    def _scores(self, rows: Rows, weights: FloatArray | None = None) -> GroupedData:
+        data, visits = self.among._scores(rows, weights), np.arange(len(rows.subject))
         block = self.among.block(data.blocks[0], rows, [self.test], visits, np.zeros_like(visits))
         return replace(data, blocks=(block, *data.blocks[1:]))
 
