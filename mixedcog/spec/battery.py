@@ -175,7 +175,7 @@ class BatteryStructure(Structure):
             if len(visit):
                 yield tests, visit, item
 
-    def _scores(self, rows: Rows, weights: FloatArray | None = None) -> GroupedData:
+    def _scores(self, rows: Rows, weights: FloatArray | None) -> GroupedData:
         data = super()._scores(replace(rows, y=None if rows.y is None else rows.y[:, 0]), weights)
         if not (own := self.own_intercepts).size:
             return data
@@ -258,7 +258,7 @@ class OneTestStructure(Structure):
     def scores_in(self, rows: Rows) -> FloatArray:
         return super().scores_in(rows)[:, self.test]
 
-    def _scores(self, rows: Rows, weights: FloatArray | None = None) -> GroupedData:
+    def _scores(self, rows: Rows, weights: FloatArray | None) -> GroupedData:
         data, visits = self.among._scores(rows, weights), np.arange(len(rows.subject))
         block = self.among.block(data.blocks[0], rows, [self.test], visits, np.zeros_like(visits))
         return replace(data, blocks=(block, *data.blocks[1:]))
