@@ -14,6 +14,7 @@ from scipy.optimize import least_squares
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.comparison.checks import Pairing
+from mixedcog.comparison.nested_levels import compare_levels
 from mixedcog.density import fixed
 from mixedcog.models.results import MixedResults
 from mixedcog.numerics.jet import Jet
@@ -90,7 +91,10 @@ def boundary_parameters(small: MixedResults, large: MixedResults, pairing: Pairi
     with numerical_work():
         limits = _scale_limits(a, b)
         _check_designs(a, b)
-        return _zero_variances(a, b) + limits
+        lacking, added = compare_levels(small, large)
+        if lacking:
+            raise _not_nested(f"only the smaller has {lacking[0]}")
+        return _zero_variances(a, b) + added + limits
 
 
 def _check_part(a: _Side, part: str | None, basis: FloatArray, what: str) -> None:
