@@ -7,6 +7,7 @@ effects, components and random effects there are.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +17,11 @@ from mixedcog._typing import FloatArray, Index, IntArray
 from mixedcog.engine.data import GroupedData
 from mixedcog.engine.sources import Factor, transposed_by_row
 from mixedcog.numerics.roots import increasing_root
+from mixedcog.numerics.surface import Surface
 from mixedcog.observation.errors import NORMAL
 from mixedcog.params.group import MEMBERSHIP
 from mixedcog.params.layout import Point
+from mixedcog.response import Response
 from mixedcog.results.estimand import Estimand
 from mixedcog.results.quantities import Quantity, Spread
 
@@ -91,12 +94,18 @@ class Marginal:
         return jacobian
 
     def _slopes(
-        self, quantity: Quantity, params: FloatArray, centre: FloatArray, spread: Spread
+        self,
+        quantity: Quantity,
+        params: FloatArray,
+        centre: FloatArray,
+        spread: Spread,
+        response: Response | None = None,
     ) -> FloatArray:
         """The quantity, and its derivatives in the centre and in the variance, on a first axis."""
         step = _LEVEL_STEP * quantity.observation.unit
         moved = centre + step * np.array([-1.0, 0.0, 1.0])[:, None, None]
-        below, at, above = quantity(params, self._block.response, moved, spread).swapaxes(0, 1)
+        response = response or self._block.response
+        below, at, above = quantity(params, response, moved, spread).swapaxes(0, 1)
         # An average over a normal obeys the heat equation: d/dv is half of d2/dc2.
         return np.array(
             [at, (above - below) / (2 * step), (above - 2 * at + below) / (2 * step**2)]
@@ -138,6 +147,36 @@ class Marginal:
         for batch, level in pairs:
             self._add_family(jacobian, quantity, batch, level, at[:, batch.run])
         return Estimand(value, jacobian)
+
+    def total(self, quantity: Quantity, weights: FloatArray) -> Estimand | None:
+        """The weighted sum of ``average``, for rows that differ only in their latent level.
+
+        The family is then needed at a few nodes alone. None if that would not be accurate.
+        """
+        jacobian, slopes = np.zeros(self._layout.size), np.empty((3, 1, *self.centre.shape))
+        shares = self.shares * weights
+
+        def like(nodes: FloatArray) -> Response:
+            return self._block.response.take(np.zeros(len(nodes), dtype=np.intp))
+
+        def at_nodes(params: FloatArray, centre: FloatArray, spread: FloatArray) -> FloatArray:
+            return np.asarray(quantity(params, like(centre), centre[None], spread)[0, 0])
+
+        for run, params, _, _, spread in self._batches:
+            nodes = Surface.of(partial(at_nodes, params), self.centre[run], spread)
+            if nodes is None:
+                return None
+            found = self._slopes(quantity, params, nodes.x[None], nodes.y, like(nodes.x))[:, 0, 0]
+            slopes[:, 0, run] = [nodes.at_points(values) for values in found]
+            of_nodes, here = nodes.at_nodes(shares[run]), at_nodes(params, nodes.x, nodes.y)
+            positions = self._positions[run][:, self._layout.where(self._block.groups)]
+            for own, step in zip(positions.T, _FAMILY_STEP * np.eye(len(params)), strict=True):
+                change = at_nodes(params + step, nodes.x, nodes.y) - here
+                np.add.at(jacobian, own, of_nodes @ change / _FAMILY_STEP)
+        at, by_centre, by_variance = slopes
+        value = (at * self.shares).sum(axis=1)
+        by_row = self._chain(by_centre * shares, by_variance * shares, (at - value) * shares)
+        return Estimand(value[0] @ weights, jacobian + by_row.sum(axis=(1, 2)))
 
     def typical(self, quantity: Quantity, derivatives: bool = False) -> Estimand:
         """The quantity at the median latent level, which no recoding of a covariate changes."""

@@ -1,0 +1,1 @@
+"""What a paper reports: adjusted means and slopes, pooled imputations, and tables of models."""
