@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -52,7 +53,9 @@ class Found(NamedTuple):
         value, jacobian = self.estimand.value, self.estimand.jacobian
         found = Estimand(value[own] - value[base], jacobian[:, own] - jacobian[:, base])
         sizes = [np.linalg.norm(self.source.root.T @ x, axis=0) for x in (found.jacobian, jacobian)]
-        is_zero = np.maximum(sizes[0], np.abs(found.value)) < _CANCELLED * sizes[1][own]
+        is_zero = np.maximum(sizes[0], np.abs(found.value)) <= _CANCELLED * sizes[1][
+            own
+        ] + 1e-11 * np.abs(value[own])
         found.value[is_zero], found.jacobian[:, is_zero] = 0.0, 0.0
         return Found(found, self.source)
 
@@ -76,7 +79,7 @@ class Estimates:
     _is_tested: bool
     _limits: tuple[float, FloatArray | float] | None = None
     # The column and the value that each difference was taken from.
-    _references: tuple[tuple[str, object], ...] = ()
+    _references: tuple[tuple[Hashable, object], ...] = ()
 
     @cached_property
     def _rubin(self) -> Rubin:
@@ -174,9 +177,11 @@ class Estimates:
             for x in frame.columns
         }
         keys = self.index.to_frame().itertuples(index=False)
-        labels = pd.Index([", ".join(map(shown, key)) for key in keys], name=", ".join(self._at))
-        title = ", ".join(filter(None, [self._title, self._contrast]))
-        return Report(title, tables=[Table("", pd.DataFrame(cells, labels), self._notes)])
+        bases = {name: f" vs {shown(value)}" for name, value in self._references}
+        ends = [bases.get(name, "") for name in self.index.names]
+        rows = [", ".join(shown(x) + end for x, end in zip(key, ends, strict=True)) for key in keys]
+        labels = pd.Index(rows, name=", ".join(self._at))
+        return Report(self._title, tables=[Table("", pd.DataFrame(cells, labels), self._notes)])
 
     def __repr__(self) -> str:
         return self.summary().as_text()

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from mixedcog.formula.derived import shown
 from mixedcog.report import Report, Table, format_number
 from mixedcog.results.estimand import normal_quantile
 from mixedcog.results.fit import Fit
@@ -40,9 +41,16 @@ class BootstrapResults:
         Why each failed replicate failed, by its number. These are in no statistic.
     """
 
-    def __init__(self, results: Fit, replicates: Sequence[Replicate], searched: bool) -> None:
+    def __init__(
+        self,
+        results: Fit,
+        replicates: Sequence[Replicate],
+        searched: bool,
+        estimates: pd.Series[float],
+        errors: pd.Series[float],
+    ) -> None:
         self.n = len(replicates)
-        self._estimates, self._model_errors = results.params, results.bse
+        self._estimates, self._model_errors = estimates, errors
         self._formula, self._n_groups = results.model.formula, results.n_groups
         self._is_mixture, self._searched = results.structure.layout.n_components > 1, searched
         self._events = Counter(event for replicate in replicates for event in replicate.events)
@@ -65,7 +73,7 @@ class BootstrapResults:
 
     @property
     def params(self) -> pd.DataFrame:
-        """One row for each replicate that succeeded, and the fit's parameters as columns.
+        """A row for each replicate that succeeded; the columns are the parameters or statistic.
 
         Where a replicate lacks a score, the cuts on its two sides are equal. A cut with no
         score beyond it is NaN.
@@ -110,6 +118,10 @@ class BootstrapResults:
             f"{level} lower": bounds[0],
             f"{level} upper": bounds[1],
         }
+        cells = pd.DataFrame(numbers).map(format_number)
+        if (index := cells.index).nlevels > 1:
+            labels = [", ".join(map(shown, key)) for key in index]
+            cells.index = pd.Index(labels, name=", ".join(str(x) for x in index.names if x))
         facts = [
             ("Formula", self._formula),
             (
@@ -122,7 +134,7 @@ class BootstrapResults:
         return Report(
             "Bootstrap over subjects",
             facts,
-            [Table("", pd.DataFrame(numbers).map(format_number))],
+            [Table("", cells.loc[:, (cells != "").any() | (cells.columns != "Model SE")])],
             list(self._notes(alpha)),
             [self.failure_message] if self.n_failed else [],
         )

@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import pandas as pd
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.formula import Design
-from mixedcog.numerics.jet import Jet
 from mixedcog.numerics.threads import numerical_work
+from mixedcog.results.estimate import Estimate
 from mixedcog.results.fit import Fit
 from mixedcog.results.fitting import fit_model
+from mixedcog.results.relabel import posterior_of, relabelled
+from mixedcog.results.statistic import Statistic, values_of
 from mixedcog.spec.draws import take_subjects
 from mixedcog.spec.model import Model
 from mixedcog.spec.structure import LINK
@@ -41,8 +43,21 @@ class Replicate(NamedTuple):
     events: frozenset[str] = frozenset()
 
 
-def _posterior(results: Fit) -> FloatArray:
-    return results.objective.likelihood.mixed(results.point).posterior
+class Measure(NamedTuple):
+    """A user's statistic, the class of results that it takes, and its values in the fit."""
+
+    statistic: Statistic
+    kind: type[Fit]
+    values: pd.Series[float]
+
+    def of(self, model: Model, estimate: Estimate) -> FloatArray:
+        """Its values in a refit, under the same labels."""
+        values, labels = values_of(self.statistic(self.kind(model, estimate))), self.values.index
+        if not values.index.equals(labels):
+            if not (values.index.is_unique and values.index.isin(labels).all()):
+                raise ValueError("The statistic had other labels than in the fit.")
+            values = values.reindex(labels)
+        return values.to_numpy()
 
 
 def _cuts_around(model: Model, levels: FloatArray) -> IntArray:
@@ -67,12 +82,15 @@ class Resampler:
         The original fit's, if it has several components.
     start : ndarray, optional
         The original estimates, if refits climb from there in place of a search.
+    measure : Measure, optional
+        What to record in place of the parameters.
     """
 
     model: Model
     design: Design
     posterior: FloatArray | None
     start: FloatArray | None
+    measure: Measure | None = None
 
     @classmethod
     def of(cls, results: Fit, search: bool) -> Resampler:
@@ -81,7 +99,7 @@ class Resampler:
         if results.structure.layout.n_components == 1:
             return cls(results.model, design, None, None)
         with numerical_work():
-            posterior = _posterior(results)
+            posterior = posterior_of(results)
         return cls(results.model, design, posterior, None if search else results.estimate.params)
 
     def weights(self, rng: np.random.Generator) -> FloatArray:
@@ -111,8 +129,14 @@ class Resampler:
                 return Replicate(None, str(error).split(". ")[0].rstrip(".") + ".")
             if not refit.converged:
                 return Replicate(None, "The fit did not converge.")
-            params = self._matched(refit, subjects)
-        events = {kind for kind, _ in refit.findings}
+            estimate = self._matched(refit, subjects)
+        params, events = estimate.params, {kind for kind, _ in refit.findings}
+        if self.measure is not None:
+            try:
+                params = self.measure.of(self._listed(model, weights), estimate)
+            except (ValueError, ArithmeticError, KeyError) as error:
+                return Replicate(None, f"The statistic raised {error!r}.")
+            return Replicate(params, events=frozenset(events))
         if len(params) < len(self.model.parameters):
             params = self._with_every_cut(model, params)
             events.add("cut")
@@ -126,16 +150,20 @@ class Resampler:
         kept = cuts[_cuts_around(self.model, levels) - 1]
         return np.delete(self.start, np.setdiff1d(cuts, kept))
 
-    def _matched(self, refit: Fit, subjects: IntArray) -> FloatArray:
-        """The refit's parameters, with each component in the place of the one it shares most with.
-
-        Sharing subjects is a likeness that no shift or stretch of the latent scale alters.
-        """
+    def _matched(self, refit: Fit, subjects: IntArray) -> Estimate:
+        """The refit's estimate, with its components in the original fit's order."""
         if self.posterior is None:
-            return refit.estimate.params
-        overlap = (self.posterior[:, subjects] * refit.model.grouped.weights) @ _posterior(refit).T
-        point = refit.point.select(linear_sum_assignment(overlap, maximize=True)[1])
-        return refit.parameters.reported(Jet.variables(point.theta)).value
+            return refit.estimate
+        shared = self.posterior[:, subjects] * refit.model.grouped.weights
+        return relabelled(refit, shared @ posterior_of(refit).T)
+
+    def _listed(self, model: Model, weights: FloatArray) -> Model:
+        """A refit's model with a subject for each draw, for a statistic that knows no weights."""
+        if self.model.rows.weights is not None:
+            return model
+        drawn = np.arange(len(weights)).repeat(weights.astype(np.intp))
+        rows = replace(take_subjects(self.model, drawn, np.ones(len(drawn))), weights=None)
+        return type(model)(replace(model.structure, design=self.model.design), rows)
 
     def _with_every_cut(self, model: Model, params: FloatArray) -> FloatArray:
         where, levels = model.parameters.where(LINK), self.model.structure.observation.levels

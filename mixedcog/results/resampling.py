@@ -14,7 +14,8 @@ from mixedcog.formula import Rows
 from mixedcog.parallel import Seed, check_count, generator, run_tasks, seeds
 from mixedcog.results.bootstrap import BootstrapResults
 from mixedcog.results.fit import Fit
-from mixedcog.results.replicates import Resampler
+from mixedcog.results.replicates import Measure, Resampler
+from mixedcog.results.statistic import Statistic, errors_of, values_of
 from mixedcog.results.targets import counts_items, trials_of, warn_outside
 from mixedcog.spec.checks import check_membership
 from mixedcog.spec.draws import draw_scores
@@ -68,7 +69,13 @@ def _visits(fit: Fit, newdata: Any) -> Rows:
 
 
 def bootstrap(
-    fit: Fit, n: int = 200, rng: Seed = None, n_jobs: int | None = None, *, search: bool = True
+    fit: Fit,
+    n: int = 200,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+    *,
+    search: bool = True,
+    statistic: Statistic | None = None,
 ) -> BootstrapResults:
     """Refit the model to samples of whole subjects, drawn with replacement.
 
@@ -85,6 +92,9 @@ def bootstrap(
         With mass points or classes, whether each replicate searches for its best
         maximum as ``fit`` does. Otherwise it climbs from this fit's estimates, which
         is tens of times faster but can stop at a lower maximum.
+    statistic : callable, optional
+        A function of a fit, to bootstrap in place of the parameters. It returns a number, an
+        array, a dict, a Series, or a table of estimates such as ``marginal_means`` gives.
 
     Returns
     -------
@@ -97,8 +107,19 @@ def bootstrap(
     weight stays with its subject. Every replicate keeps the fit's knots and centres.
     """
     tasks = seeds(rng, check_count("n", n, least=2))
-    replicates = run_tasks(Resampler.of(fit, search), tasks, n_jobs, "Bootstrap")
-    outcome = BootstrapResults(fit, list(replicates), search)
+    resampler, estimates, errors = Resampler.of(fit, search), fit.params, fit.bse
+    if statistic is not None:
+        if not callable(statistic):
+            raise TypeError(
+                'statistic must be a function of a fit, such as lambda fit: fit.slopes("age"); '
+                f"got {type(statistic).__name__}."
+            )
+        found = statistic(fit)
+        estimates, given = values_of(found), errors_of(found)
+        errors = estimates * np.nan if given is None else given
+        resampler = replace(resampler, measure=Measure(statistic, type(fit), estimates))
+    replicates = run_tasks(resampler, tasks, n_jobs, "Bootstrap")
+    outcome = BootstrapResults(fit, list(replicates), search, estimates, errors)
     if outcome.n_failed > _MANY_FAILURES * n:
         warn(outcome.failure_message, ConvergenceWarning)
     return outcome
