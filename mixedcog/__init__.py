@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from mixedcog.describe import describe_waves
     from mixedcog.plotting.descriptive import plot_scores, plot_spaghetti
     from mixedcog.plotting.links import plot_links
+    from mixedcog.reporting.journal import table
+    from mixedcog.reporting.pooling import pool
 
 load = MixedResults.load
 
@@ -37,7 +39,9 @@ _ON_FIRST_USE = {
     "plot_links": "plotting.links",
     "plot_scores": "plotting.descriptive",
     "plot_spaghetti": "plotting.descriptive",
+    "pool": "reporting.pooling",
     "select_components": "comparison",
+    "table": "reporting.journal",
 }
 
 __all__ = [
@@ -64,8 +68,10 @@ __all__ = [
     "plot_links",
     "plot_scores",
     "plot_spaghetti",
+    "pool",
     "select_components",
     "simulation",
+    "table",
 ]
 
 

@@ -8,6 +8,7 @@ from statsmodels.base.model import GenericLikelihoodModelResults
 
 from mixedcog import summary as summaries
 from mixedcog.plotting import figures
+from mixedcog.reporting import means
 from mixedcog.results import (
     components,
     confidence,
@@ -76,6 +77,8 @@ class MixedResults(Fit, GenericLikelihoodModelResults):
 
     predict = prediction.predict
     get_prediction = prediction.get_prediction
+    marginal_means = means.marginal_means
+    slopes = means.slopes
     contrast = effects.contrast
     years_equivalent = effects.years_equivalent
     odds_ratios = effects.odds_ratios

@@ -63,7 +63,7 @@ class Checkpoint:
         self._path = Path(path)
         self.outcomes: list[Outcome] = []
         identity = _identity(trial)
-        code, settings = fingerprint(list(trial.models.values()))
+        code, settings = fingerprint([*trial.models.values(), *trial.statistics.values()])
         marks = {"python": sys.implementation.cache_tag, "code": code, "settings": settings}
         content = self._path.read_bytes() if self._path.exists() else b""
         if not content:

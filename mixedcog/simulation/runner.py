@@ -14,7 +14,7 @@ from mixedcog.results.estimand import normal_quantile
 from mixedcog.simulation.checkpoint import Checkpoint
 from mixedcog.simulation.population import Population
 from mixedcog.simulation.study import Study
-from mixedcog.simulation.trial import Analysis, Terms, Trial, find_targets
+from mixedcog.simulation.trial import Analysis, Terms, Trial, find_targets, statistics_in
 
 # Failures are rarely random, so leaving out more than this share may distort the rest.
 _TOLERATED_FAILURES = 0.05
@@ -52,7 +52,9 @@ def run_study(
     terms : str, sequence of str or dict, optional
         The parameters to study; by default, the fixed effects. Bias and coverage need a true
         value on the fitted model's scale: the population's is used if it is 0 or the scales
-        match, and a dict ``{term: true value}`` states it for every model.
+        match, and a dict ``{term: true value}`` states it for every model. In place of a
+        value, the dict may give a function of a fit that returns one of ``marginal_means``,
+        ``slopes`` or their differences. Its true value is worked out from the population.
     n_subjects : int or sequence of int
         The sample size, or several.
     n_samples : int
@@ -93,7 +95,8 @@ def run_study(
         raise ValueError("A study with rng=None cannot be resumed. Give a seed, such as rng=0.")
 
     entropy = np.asarray(seeds(rng, 1)[0].entropy).tolist()
-    trial = Trial(population, dict(models), find_targets(population, models, terms), entropy, alpha)
+    targets = find_targets(population, models, terms)
+    trial = Trial(population, dict(models), targets, entropy, alpha, statistics_in(terms))
     file = None if checkpoint is None else Checkpoint(checkpoint, trial)
     done = {(x.n_subjects, x.sample): x for x in (file.outcomes if file else ())}
     # Sizes alternate, so that the progress bar's estimate of the time left is right.

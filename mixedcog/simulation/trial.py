@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,10 +15,12 @@ from mixedcog.formula.errors import listing
 from mixedcog.models.base import MixedModel
 from mixedcog.models.results import MixedResults
 from mixedcog.params.group import VARIANCES
+from mixedcog.results.statistic import Statistic
 from mixedcog.simulation.population import Population, model_class
+from mixedcog.simulation.truth import one_estimate, true_fit
 
 Analysis = Mapping[str, Any] | Callable[[pd.DataFrame], MixedModel | MixedResults] | None
-Terms = str | Sequence[str] | Mapping[str, float] | None
+Terms = str | Sequence[str] | Mapping[str, float | Statistic] | None
 
 # Large enough that a model which cannot be built is a mistake, and not bad luck.
 _PILOT_SUBJECTS = 1000
@@ -90,18 +92,27 @@ def _true_value(population: Population, model: MixedModel, term: str) -> float:
     return value if value == 0 or _scale(model) == _scale(population.model) else np.nan
 
 
+def statistics_in(terms: Terms) -> dict[str, Statistic]:
+    """The terms that are functions of a fit."""
+    return {k: x for k, x in terms.items() if callable(x)} if isinstance(terms, Mapping) else {}
+
+
 def find_targets(
     population: Population, models: Mapping[str, Analysis], terms: Terms
 ) -> list[Target]:
     """Build each model once, so that mistakes show at once, and list what will be recorded."""
     pilot = population.sample(_PILOT_SUBJECTS, 0)
-    stated = dict(terms) if isinstance(terms, Mapping) else {}
+    stated: dict[str, Any] = dict(terms) if isinstance(terms, Mapping) else {}
+    if statistics := statistics_in(terms):
+        true = true_fit(population)
+        stated |= {name: one_estimate(name, x, true)[0] for name, x in statistics.items()}
     wanted = [terms] if isinstance(terms, str) else list(() if terms is None else terms)
     targets: list[Target] = []
     known: dict[str, str] = {}
     for name, analysis in models.items():
         model = _pilot_model(name, analysis, pilot, population)
         kinds = {item.name: item.kind for item in model.parameters.items}
+        kinds |= dict.fromkeys(statistics, "coefficient")
         fixed = [term for term in model.structure.common_names if term != "Intercept"]
         present = [term for term in dict.fromkeys(wanted or fixed) if term in kinds]
         if not present:
@@ -142,6 +153,7 @@ class Trial:
     targets: Sequence[Target]
     entropy: Sequence[int]
     alpha: float = 0.05
+    statistics: Mapping[str, Statistic] = field(default_factory=dict)
 
     def data(self, n_subjects: int, sample: int) -> pd.DataFrame:
         """A sample, which depends on nothing but the study's seed, its size and its number."""
@@ -151,7 +163,7 @@ class Trial:
     def __call__(self, task: tuple[int, int]) -> Outcome:
         start, data = time.process_time(), self.data(*task)
         fits = {name: self._fit(analysis, data) for name, analysis in self.models.items()}
-        found = [_read(fits[target.model], target.term) for target in self.targets]
+        found = [_read(fits[x.model], x.term, self.statistics.get(x.term)) for x in self.targets]
         estimates, errors, failures = map(list, zip(*found, strict=True))
         limits = []
         for position, target in enumerate(self.targets):
@@ -175,12 +187,20 @@ class Trial:
         return results if results.converged else "The fit did not converge."
 
 
-def _read(fit: MixedResults | str, term: str) -> tuple[float, float, str]:
+def _read(
+    fit: MixedResults | str, term: str, statistic: Statistic | None
+) -> tuple[float, float, str]:
     if isinstance(fit, str):
         return np.nan, np.nan, fit
-    if term not in fit.parameters.names:
+    if statistic is not None:
+        try:
+            estimate, error = one_estimate(term, statistic, fit)
+        except ValueError as fault:
+            return np.nan, np.nan, str(fault)
+    elif term in fit.parameters.names:
+        estimate, error = float(fit.params[term]), float(fit.bse[term])
+    else:
         return np.nan, np.nan, "The sample lacks the level or score that this parameter needs."
-    estimate, error = float(fit.params[term]), float(fit.bse[term])
     if not error > 0:
         return estimate, np.nan, "No standard error: the estimate is unbounded or at a boundary."
     return estimate, error, ""
