@@ -29,7 +29,7 @@ from mixedcog.formula.misreadings import (
 )
 from mixedcog.formula.parser import Formula, parse, terms_by_part
 from mixedcog.formula.probes import take_probe
-from mixedcog.formula.response import learn_response_levels
+from mixedcog.formula.response import learn_response_levels, learn_test_levels
 from mixedcog.formula.rows import Rows
 from mixedcog.formula.sample import Sample, complete_rows
 from mixedcog.formula.scope import Scope
@@ -111,7 +111,8 @@ def build(
     named = {table.require(name): None for bar in whole.bars for name in bar.columns}
     of_groups = [name for name in named if name != group and name not in columns]
     columns |= {name: read_labels(name, table.column(name)) for name in of_groups}
-    sample = complete_rows(table, columns, group)
+    tests = [scope.columns(test) for test in parsed.tests]
+    sample = complete_rows(table, columns, group, tests, scope.columns(*covariates))
     _check_losses(sample, missing)
     sample, by_subject = _apply_weights(sample, weight_name, parsed, scope)
     groupings = classify(table, whole, others, sample)
@@ -120,7 +121,8 @@ def build(
     _settle_levels(sample, scope.columns(*parsed.outcomes))
 
     repeats = None if by_subject is None or freq_weights is None else by_subject[sample.subject]
-    values = {e.label: _learn_value(scope, e, sample, repeats) for e in expressions}
+    complete = [e for e in expressions if e not in parsed.tests]
+    values = {e.label: _learn_value(scope, e, sample, repeats) for e in complete}
     encodings = {e.label: learn_encoding(e.label, values[e.label], repeats) for e in factors}
     check_random_factors(parsed, encodings, scope, sample)
     levels = _levels_by_column(scope, factors, encodings, sample)
@@ -132,6 +134,7 @@ def build(
         weights=None if weights is None else weight_name,
         freq_weights=None if freq_weights is None else weight_name,
         response_levels=learn_response_levels(parsed, values),
+        test_levels=learn_test_levels(parsed, scope, sample),
         variables={
             name: _describe(name, sample.columns[name], levels.get(name), repeats)
             for name in scope.columns(*covariates)
@@ -145,7 +148,7 @@ def build(
         },
         _probes={
             e.label: probe
-            for e in expressions
+            for e in complete
             if own_functions(scope, e) and (probe := take_probe(scope, e, sample.columns))
         },
         dropped_scores=dropped_scores(parsed, scope, table, columns, sample),
@@ -154,7 +157,7 @@ def build(
     warn_of_labels(sample)
     warn_of_rare_levels({e.label: values[e.label] for e in factors if e.label != group}, repeats)
     warn_of_duplicates(table.data, sample, list(design.variables), design.response_columns)
-    if not (parsed.response.is_name or parsed.failures):
+    if not (parsed.response.is_name or parsed.failures or parsed.tests):
         # The model checks the score itself, in which a transformation would hide a code.
         for name in set(design.response_columns) - set(design.variables):
             _describe(name, sample.columns[name], None, repeats)
@@ -229,7 +232,7 @@ def _apply_weights(
     if name is None:
         return sample, None
     by_row, advice = np.asarray(sample.columns[name]), ""
-    if not (parsed.failures or scope.is_stateful(parsed.response)):
+    if not (parsed.failures or parsed.tests or scope.is_stateful(parsed.response)):
         score = scope.evaluate(parsed.response, sample.columns)
         if getattr(score, "dtype", None) == np.float64:
             advice = proportion_advice(parsed.response_name, np.asarray(score), name, by_row)

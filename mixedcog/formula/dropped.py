@@ -26,7 +26,7 @@ def dropped_scores(
     """
     of_score = scope.columns(formula.response)
     names = [name for name in sample.dropped_by_column if name in columns and name not in of_score]
-    if not names:
+    if not names or formula.tests:
         return {}
     rows = np.flatnonzero(~np.logical_or.reduce([is_missing(columns[name]) for name in of_score]))
     try:

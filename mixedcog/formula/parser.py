@@ -4,8 +4,9 @@ import ast
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
+from mixedcog.formula.battery import read_tests
 from mixedcog.formula.errors import FormulaError, listing
 from mixedcog.formula.expression import QUOTED, Expression, compile_expression
 from mixedcog.formula.terms import INTERCEPT, Bar, Term, read_side, term_label
@@ -26,7 +27,7 @@ class Formula:
     response_name : str
         The left-hand side as typed.
     response : Expression
-        The score, or the first argument of ``cbind``.
+        The score, the first of several tests, or the first argument of ``cbind``.
     failures, total : Expression or None
         The second argument of ``cbind``, and ``n`` if that argument reads ``n - response``.
     fixed : tuple of Term
@@ -40,6 +41,11 @@ class Formula:
     fixed: tuple[Term, ...]
     offsets: tuple[Expression, ...]
     bars: tuple[Bar, ...]
+
+    @cached_property
+    def tests(self) -> tuple[Expression, ...]:
+        """The tests on the left, if there are several."""
+        return read_tests(_left_side(self.response_name))
 
     @property
     def has_random(self) -> bool:
@@ -76,8 +82,8 @@ class Formula:
 
     @property
     def outcomes(self) -> tuple[Expression, ...]:
-        """The one or two expressions on the left-hand side."""
-        return (self.response, self.failures) if self.failures else (self.response,)
+        """The expressions on the left-hand side."""
+        return (self.response, self.failures) if self.failures else self.tests or (self.response,)
 
 
 def parse(formula: str) -> Formula:
@@ -116,10 +122,9 @@ def terms_by_part(
     parts = {"fixed": (INTERCEPT, *formula.fixed) if forced else formula.fixed}
     parts["random"] = formula.random
     parts |= {name: _parse_part(name, text) for name, text in extra.items()}
-    if any(formula.response in term for terms in parts.values() for term in terms):
-        raise FormulaError(
-            f"The score {formula.response.label!r} is also a covariate; remove that term."
-        )
+    for score in formula.tests or (formula.response,):
+        if any(score in term for terms in parts.values() for term in terms):
+            raise FormulaError(f"The score {score.label!r} is also a covariate; remove that term.")
     return parts
 
 
@@ -180,13 +185,20 @@ def _check_bars(bars: list[Bar]) -> None:
         seen.add((group, frozenset(term)))
 
 
+def _left_side(text: str) -> Expression:
+    return compile_expression(f"I({text[1:-1]})" if text[0] + text[-1] == "{}" else text)
+
+
 def _read_response(text: str) -> tuple[Expression, Expression | None, Expression | None]:
     """Return the score, and the failures and total of ``cbind``. Arithmetic works, as in R."""
-    left = compile_expression(f"I({text[1:-1]})" if text[0] + text[-1] == "{}" else text)
+    left = _left_side(text)
+    if tests := read_tests(left):
+        return tests[0], None, None
     match left.tree:
         case ast.BinOp(ast.Name() | ast.BinOp(op=ast.Add()), ast.Add(), ast.Name()) | ast.Tuple():
             raise FormulaError(
-                f"A model has one score, not {text!r}. Fit each apart, or sum them: I(a + b)."
+                f"Cannot read {text!r} as scores. Write a + b for several tests, and put a sum or "
+                "other arithmetic inside I()."
             )
         case ast.BoolOp():
             raise FormulaError(

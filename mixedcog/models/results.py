@@ -21,6 +21,7 @@ from mixedcog.results import (
 )
 from mixedcog.results.estimate import Estimate
 from mixedcog.results.fit import Fit
+from mixedcog.results.one_test import takes_test
 from mixedcog.spec.model import Model
 from mixedcog.storage import saving
 from mixedcog.storage.anonymous import anonymous
@@ -75,25 +76,25 @@ class MixedResults(Fit, GenericLikelihoodModelResults):
     membership_odds_ratios = components.membership_odds_ratios
     class_means = mass_points
 
-    predict = prediction.predict
-    get_prediction = prediction.get_prediction
+    predict = takes_test(prediction.predict, every=True)
+    get_prediction = takes_test(prediction.get_prediction)
     marginal_means = means.marginal_means
     slopes = means.slopes
-    contrast = effects.contrast
-    years_equivalent = effects.years_equivalent
-    odds_ratios = effects.odds_ratios
-    fittedvalues = property(residuals.fittedvalues)
-    fittedvalues_marginal = property(residuals.fittedvalues_marginal)
-    resid = property(residuals.resid)
-    resid_quantile = residuals.resid_quantile
-    simulate = resampling.simulate
+    contrast = takes_test(effects.contrast)
+    years_equivalent = takes_test(effects.years_equivalent)
+    odds_ratios = takes_test(effects.odds_ratios)
+    fittedvalues = property(takes_test(residuals.fittedvalues, every=True))
+    fittedvalues_marginal = property(takes_test(residuals.fittedvalues_marginal, every=True))
+    resid = property(takes_test(residuals.resid, every=True))
+    resid_quantile = takes_test(residuals.resid_quantile)
+    simulate = takes_test(resampling.simulate)
     bootstrap = resampling.bootstrap
 
     plot_link = figures.plot_link
-    plot_trajectories = figures.plot_trajectories
-    plot_components = figures.plot_components
-    plot_residuals = figures.plot_residuals
-    plot_fit = figures.plot_fit
+    plot_trajectories = takes_test(figures.plot_trajectories)
+    plot_components = takes_test(figures.plot_components)
+    plot_residuals = takes_test(figures.plot_residuals)
+    plot_fit = takes_test(figures.plot_fit)
 
     save = saving.save
 

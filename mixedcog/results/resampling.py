@@ -9,22 +9,24 @@ import numpy as np
 import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
+from mixedcog._typing import FloatArray
 from mixedcog._warn import warn
 from mixedcog.formula import Rows
 from mixedcog.parallel import Seed, check_count, generator, run_tasks, seeds
 from mixedcog.results.bootstrap import BootstrapResults
 from mixedcog.results.fit import Fit
+from mixedcog.results.one_test import side_by_side
 from mixedcog.results.replicates import Measure, Resampler
 from mixedcog.results.statistic import Statistic, errors_of, values_of
 from mixedcog.results.targets import counts_items, trials_of, warn_outside
 from mixedcog.spec.checks import check_membership
-from mixedcog.spec.draws import draw_scores
+from mixedcog.spec.draws import draw_tests
 
 # The share of failed replicates above which leaving them out matters.
 _MANY_FAILURES = 0.02
 
 
-def simulate(fit: Fit, newdata: Any = None, rng: Seed = None) -> pd.Series[Any]:
+def simulate(fit: Fit, newdata: Any = None, rng: Seed = None) -> Any:
     """Scores of new subjects, each with a new component and new random effects.
 
     Parameters
@@ -40,22 +42,31 @@ def simulate(fit: Fit, newdata: Any = None, rng: Seed = None) -> pd.Series[Any]:
     Series
         For the fitted rows, or for every row of ``newdata`` (missing where it lacks a
         value), under their labels. It holds categories if the response does, and the
-        number correct if the response is ``cbind``.
+        number correct if the response is ``cbind``. Several tests get a column each.
     """
     random, design = generator(rng), fit.structure.design
     rows = fit.model.rows if newdata is None else _visits(fit, newdata)
-    scores, trials = np.full(len(rows.index), np.nan), rows.trials
+    levels = design.test_levels or {design.response_name: design.response_levels}
+    trials, drawn = rows.trials, dict.fromkeys(levels, np.empty(0))
     if len(rows.subject):
         places = replace(rows, y=None, trials=None if trials is None else np.nan_to_num(trials))
-        scores[rows.positions] = draw_scores(fit.structure.scores(places), fit.point, random)
-    if trials is not None:
-        scores[rows.positions[np.isnan(trials)]] = np.nan
+        drawn = draw_tests(fit.structure.whole, places, fit.point, random)
+    columns = {name: _as_series(rows, name, own, levels[name]) for name, own in drawn.items()}
+    simulated = columns.get(design.response_name)
+    answer = side_by_side(columns) if simulated is None else simulated
+    return answer.iloc[np.sort(rows.positions)] if newdata is None else answer
+
+
+def _as_series(rows: Rows, name: str, drawn: FloatArray, levels: Any) -> pd.Series[Any]:
+    scores = np.full(len(rows.index), np.nan)
+    scores[rows.positions] = drawn
+    if rows.trials is not None:
+        scores[rows.positions[np.isnan(rows.trials)]] = np.nan
     values: Any = scores
-    if design.response_levels is not None:
+    if levels is not None:
         codes = np.nan_to_num(scores, nan=-1).astype(np.intp)
-        values = pd.Categorical.from_codes(codes, pd.Index(design.response_levels), True)
-    simulated = pd.Series(values, rows.index, name=design.response_name)
-    return simulated.iloc[np.sort(rows.positions)] if newdata is None else simulated
+        values = pd.Categorical.from_codes(codes, pd.Index(levels), True)
+    return pd.Series(values, rows.index, name=name)
 
 
 def _visits(fit: Fit, newdata: Any) -> Rows:

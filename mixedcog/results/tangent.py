@@ -47,9 +47,11 @@ class Tangent:
     """
 
     def __init__(self, model: Model, fit: Point) -> None:
-        self._data, self._fit, self._parameters = model.grouped, fit, model.parameters
+        # Of several tests, the first stands for all.
+        structure, self._fit, self._parameters = model.structure.of_test(0), fit, model.parameters
+        self._data = structure.scores(model.rows, model.grouped.weights)
         self._block = block = self._data.blocks[0]
-        level, observation = block.linear[0], model.structure.observation
+        level, observation = block.linear[0], structure.observation
         weights = block.rows.spread(self._data.weights)
         self._terms = level.design_of(COMPONENT, fit) * weights
         centre = np.average(np.median(level.centre(fit), axis=0), weights=weights)

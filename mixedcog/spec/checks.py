@@ -68,7 +68,9 @@ def _check_repeated_measures(design: Design, rows: Rows) -> None:
             "effects cannot be told from the error. Check the grouping column and that the data "
             "has one row a visit, or remove the random term."
         )
-    scores = [values[:, None] for values in (rows.y, rows.trials) if values is not None]
+    scores = [
+        values.reshape(len(values), -1) for values in (rows.y, rows.trials) if values is not None
+    ]
     if not any(_varies_within(values, rows).any() for values in scores):
         raise ValueError(
             f"The score {design.response_name!r} is constant within subjects, so there are no "

@@ -72,8 +72,7 @@ class Model:
     @property
     def scores(self) -> FloatArray:
         """The scores of those rows."""
-        assert self.rows.y is not None
-        return self.rows.y
+        return self.structure.scores_in(self.rows)
 
     @cached_property
     def grouped(self) -> GroupedData:

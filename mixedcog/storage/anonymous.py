@@ -3,6 +3,7 @@
 import copy
 from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from mixedcog.formula.disclosure import anonymous_design, is_sparse, rounded, ro
 from mixedcog.numerics.jet import Jet
 from mixedcog.numerics.threads import numerical_work
 from mixedcog.observation.base import Observation
+from mixedcog.observation.battery import Battery
 from mixedcog.observation.link import ContinuousLink
 from mixedcog.observation.splines import Splines
 from mixedcog.results.confidence import lasting
@@ -18,9 +20,13 @@ from mixedcog.results.estimate import Estimate
 from mixedcog.results.fit import Fit
 from mixedcog.spec.model import Model
 
+Kind = TypeVar("Kind", bound=Observation)
 
-def _anonymous_observation(observation: Observation) -> Observation:
+
+def _anonymous_observation(observation: Kind) -> Kind:
     observation = copy.copy(observation)
+    if isinstance(observation, Battery):
+        observation.links = {k: _anonymous_observation(x) for k, x in observation.links.items()}
     if isinstance(observation, ContinuousLink) and observation.score_range is None:
         # Inwards, where the link is known to be defined.
         low, high = observation.span
@@ -47,7 +53,7 @@ def anonymous(fit: Fit) -> Fit:
     bare = type(model)(replace(structure, design=design, observation=observation, parts=parts))
     columns = (x for matrix in model.rows.matrices.values() for x in matrix.T)
     with numerical_work():
-        if isinstance(observation, Splines):
+        if isinstance(observation, Splines | Battery):
             estimate = replace(estimate, params=_reported(bare, estimate.theta).value)
         if any(is_sparse(x, model.rows.subject) and not np.isin(x, (0, 1)).all() for x in columns):
             bare, estimate = _with_rounded_coordinates(bare, estimate)

@@ -20,9 +20,11 @@ from mixedcog.mixing import Gaussian, LatentClasses, MassPoints, Mixing
 from mixedcog.numerics.jet import Jet
 from mixedcog.numerics.threads import numerical_work
 from mixedcog.observation.base import Observation
+from mixedcog.observation.battery import Battery
 from mixedcog.results.estimate import Estimate
 from mixedcog.results.findings import Finding
 from mixedcog.results.fit import Fit
+from mixedcog.spec.battery import BatteryStructure
 from mixedcog.spec.coordinates import Coordinates
 from mixedcog.spec.event.part import EventPart
 from mixedcog.spec.levels import Families, Visits
@@ -68,14 +70,15 @@ def model_from(tree: dict[str, Any], trusted: bool) -> Model:
     """The model of a saved fit. Only a ``trusted`` formula may run other code than ours."""
     state = from_plain(tree["fit"])
     design = Design.from_state(tree["design"], trusted)
-    if (name := state["observation"]["name"]) not in Observation.registry:
-        raise ImportError(
-            f"The saved fit has the link or family {name!r}, which is unknown here. Import the "
-            "module that defines it, or upgrade mixedcog."
-        )
-    structure = Structure(
+    for own in state["observation"].get("tests", [state["observation"]]):
+        if (name := own["name"]) not in Observation.registry:
+            raise ImportError(
+                f"The saved fit has the link or family {name!r}, which is unknown here. Import "
+                "the module that defines it, or upgrade mixedcog."
+            )
+    structure = (BatteryStructure if design.tests else Structure)(
         design,
-        Observation.from_state(state["observation"]),
+        (Battery if design.tests else Observation).from_state(state["observation"]),
         _MIXINGS[state["mixing"]["name"]](**state["mixing"]["options"]),
         Coordinates(**state["coordinates"]),
         state["latent_scale"],

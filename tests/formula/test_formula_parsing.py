@@ -95,7 +95,7 @@ def test_random_terms(right, expected):
         ("y ~ (0|id)", "no effects"),
         ("y ~ a:offset(x)", "only be added"),
         ("y ~ offset(a, b)", "one argument"),
-        ("a + b ~ t", "one score"),
+        ("a + b + a ~ t", "on the left twice"),
         ("y | trials(n) ~ t", "cbind"),
         ("cbind(y) ~ t", "two arguments"),
         ("cbind(y, 30) ~ t", r"failures.*cbind\(y, 30 - y\)"),
