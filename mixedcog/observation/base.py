@@ -140,6 +140,12 @@ class Observation(Family):
         bound.is_bound = True
         return bound
 
+    def as_drawn(self) -> Self:
+        """A copy for scores that it drew itself, which leave the range unless it is bounded."""
+        twin = copy.copy(self)
+        twin.score_range = self.score_range if self.bounded else None
+        return twin
+
     def grid_of(self, outcome: Outcome) -> Grid | None:
         """The grid of the scores that can occur; None if they are continuous."""
         return outcome.grid
@@ -158,6 +164,11 @@ class Observation(Family):
         """Raise if these scores, for a fit or from a new subject, cannot be modelled."""
         outcome.require_numbers(self.label)
         outcome.check_range()
+
+    def check_new(self, outcome: Outcome) -> None:
+        """Raise if the scores of new subjects cannot be modelled."""
+        self.check(outcome)
+        outcome.check_missing_codes(self.levels)
 
     def identifies_single_visits(self, trials: FloatArray | None) -> bool:
         """Whether one visit a subject can tell a random intercept from the error."""
