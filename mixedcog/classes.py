@@ -15,11 +15,12 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning, PerfectSeparatio
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog._warn import warn
+from mixedcog.cells import estimates_table, format_pvalue
 from mixedcog.formula import Design, FormulaError, build
 from mixedcog.formula.coding import coding_notes
 from mixedcog.formula.errors import count
 from mixedcog.formula.table import Table as Columns
-from mixedcog.report import Report, Table, estimates_table, format_pvalue
+from mixedcog.report import Report, Table
 from mixedcog.results import two_step
 from mixedcog.results.estimand import Estimand, intervals
 from mixedcog.results.fit import Fit
@@ -99,7 +100,9 @@ class ClassAnalysis:
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Each coefficient's ``estimate``, ``se``, ``ci_lower``, ``ci_upper`` and ``p``."""
-        return self._frame(self._coefficients, self._names, "location", alpha).assign(p=self.pvalues)
+        return self._frame(self._coefficients, self._names, "location", alpha).assign(
+            p=self.pvalues
+        )
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """``1 - alpha`` intervals, in columns 0 and 1 as statsmodels has them."""
@@ -122,7 +125,9 @@ class ClassAnalysis:
 
     def summary(self, alpha: float = 0.05) -> Report:
         """The coefficients, joint tests and any means, as text, HTML or LaTeX."""
-        tables = [Table("Coefficients", estimates_table(self.summary_frame(alpha), alpha), self._notes)]
+        tables = [
+            Table("Coefficients", estimates_table(self.summary_frame(alpha), alpha), self._notes)
+        ]
         if self._means is not None:
             means = estimates_table(self.means(alpha).rename_axis(None), alpha)
             tables.append(Table(f"{self._means[0].mean} in each class", means))
@@ -140,7 +145,9 @@ class ClassAnalysis:
 
     def _alerts(self) -> list[tuple[str, type[Warning]]]:
         if not self.converged:
-            text = "The fit of the classes, or this second step, did not converge. Do not report it."
+            text = (
+                "The fit of the classes, or this second step, did not converge. Do not report it."
+            )
             return [(text, ConvergenceWarning)]
         if unbounded := [name for name, se in self.bse.items() if np.isnan(se)]:
             text = (
@@ -209,7 +216,9 @@ def _subjects(fit: Fit, formula: str, data: Any, context: Mapping[str, Any]) -> 
             )
     positions, matrix = people.index.to_numpy()[rows.positions], rows.matrices["fixed"]
     triangle = np.linalg.qr(matrix, mode="r")
-    is_redundant = np.abs(triangle.diagonal()) < 1e-9 * np.linalg.norm(matrix, axis=0)[: len(triangle)]
+    is_redundant = (
+        np.abs(triangle.diagonal()) < 1e-9 * np.linalg.norm(matrix, axis=0)[: len(triangle)]
+    )
     if is_redundant.any() or len(triangle) < matrix.shape[1]:
         name = part.names[is_redundant.argmax() if is_redundant.any() else -1]
         raise ValueError(f"{name} is constant, or a combination of the other terms. Drop it.")

@@ -12,9 +12,13 @@ import pandas as pd
 
 from mixedcog._latex import breakable, pieces_of, points
 from mixedcog._latex import escape_latex as escape_latex
+from mixedcog.cells import format_number as format_number
+from mixedcog.cells import format_pvalue as format_pvalue
 
 _WIDTH = 80
 _GAP = "  "
+# Row labels keep at least this much room, even if a table must then continue below itself.
+_LABEL_ROOM = 14
 _LATEX_ROWS_PER_PAGE = 42
 # In points: the line of the article class, the gap between columns, and the least room for a
 # column that has to wrap.
@@ -23,32 +27,6 @@ _NUMBER = re.compile(r"([<>]?-?\d+)((?:\.\d+)?(?:e[+-]\d+)?)")
 
 # Rows of cells. The first row is the header, and each row starts with its label.
 _Grid = list[list[str]]
-
-
-def format_number(value: float) -> str:
-    """Show at least three significant digits, with three decimals where that is natural.
-
-    NaN is blank. Magnitudes under 1e-4 or from 1e9 use scientific notation.
-    """
-    size = abs(value)
-    if math.isnan(size):
-        return ""
-    if size == 0:
-        return "0.000"
-    if not 1e-4 <= size < 1e9:
-        return f"{value:.2e}"
-    if size >= 1e5:
-        return f"{value:.1f}"
-    # Take the exponent after rounding, so that 0.09999 is 0.100 and not 0.1000.
-    exponent = int(f"{size:.2e}".partition("e")[2])
-    return f"{value:.{max(3, 2 - exponent)}f}"
-
-
-def format_pvalue(value: float) -> str:
-    """Show a p-value as journals do: three decimals, or ``<0.001``. NaN is blank."""
-    if math.isnan(value):
-        return ""
-    return "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +39,7 @@ class Table:
         Heading; may be empty.
     frame : DataFrame
         Cells, already formatted as strings. The index holds the row labels, and
-        its name, if any, heads them.
+        its name, if any, heads them. With no columns, only the title and notes show.
     notes : sequence of str
         Paragraphs shown under the table.
     """
@@ -112,10 +90,10 @@ class Report:
     @property
     def tables(self) -> list[pd.DataFrame]:
         """The formatted cells of each table."""
-        return [table.frame for table in self.sections]
+        return [table.frame for table in self.sections if len(table.frame.columns)]
 
     def as_text(self) -> str:
-        """Aligned plain text, 80 columns wide; a wider table continues below itself."""
+        """Aligned plain text, 80 columns wide; a table of too many columns continues below itself."""
         blocks = [
             [line for alert in self.alerts for line in _wrap(alert, "Warning: ")],
             _text_facts(self.facts),
@@ -246,17 +224,35 @@ def _align_decimals(cells: Sequence[str]) -> list[str]:
     ]
 
 
+def _with_labels_above(grid: _Grid) -> _Grid:
+    """A label that would push columns off the page goes on a line of its own, above its cells."""
+    header, *rows = grid
+    room = max(_WIDTH - sum(width + len(_GAP) for width in _column_widths(grid)[1:]), _LABEL_ROOM)
+    lines = [header]
+    for label, *cells in rows:
+        if _display_width(label) > room and any(cells):
+            lines.append([label, *[""] * len(cells)])
+            label = ""
+        lines.append([label, *cells])
+    return lines
+
+
 def _text_table(table: Table) -> list[str]:
+    notes = [line for note in table.notes for line in _wrap(note)]
+    if table.frame.columns.empty:
+        return _wrap(table.title) + notes
     labels, *columns = zip(*_grid(table.frame), strict=True)
     aligned = [[header, *_align_decimals(cells)] for header, *cells in columns]
     lines = _wrap(table.title)
-    grid = [list(row) for row in zip(labels, *aligned, strict=True)]
-    for part in _split_to_width(grid, _column_widths(grid), len(_GAP), _WIDTH):
-        widths, flush_left = _column_widths(part), _holds_words(part)
+    grid = _with_labels_above([list(row) for row in zip(labels, *aligned, strict=True)])
+    widths = _column_widths([row for row in grid if any(row[1:])] or grid)
+    label_width = widths[0]
+    for part in _split_to_width(grid, widths, len(_GAP), _WIDTH):
+        widths, flush_left = [label_width, *_column_widths(part)[1:]], _holds_words(part)
         header, *rows = (_GAP.join(map(_pad, row, widths, flush_left)).rstrip() for row in part)
         rule = "-" * (sum(widths) + len(_GAP) * (len(widths) - 1))
         lines += [rule, header, rule, *rows, rule]
-    return lines + [line for note in table.notes for line in _wrap(note)]
+    return lines + notes
 
 
 # HTML. Styles are inline because notebook viewers strip style sheets, and the few
@@ -300,17 +296,21 @@ def _html_facts(facts: Sequence[tuple[str, str]]) -> list[str]:
 
 
 def _html_table(table: Table) -> list[str]:
+    title = _tag("p", table.title, "font-weight:bold;margin:1em 0 0")
+    notes = [_tag("p", note, _NOTE_STYLE) for note in table.notes]
+    if table.frame.columns.empty:
+        return [title, *notes]
     grid = _grid(table.frame)
     flush_left = _holds_words(grid)
     return [
-        _tag("p", table.title, "font-weight:bold;margin:1em 0 0"),
+        title,
         '<div style="overflow-x:auto">',
         f'<table style="{_TABLE_STYLE};border-top:{_RULE};border-bottom:{_RULE}">',
         f'<thead style="border-bottom:{_RULE}">{_html_row(grid[0], flush_left, True)}</thead>',
         "<tbody>",
         *(_html_row(row, flush_left) for row in grid[1:]),
         "</tbody></table></div>",
-        *(_tag("p", note, _NOTE_STYLE) for note in table.notes),
+        *notes,
     ]
 
 
@@ -353,6 +353,8 @@ def _latex_widths(grid: _Grid) -> list[float]:
 
 
 def _latex_table(table: Table) -> list[str]:
+    if table.frame.columns.empty:
+        return [rf"\textbf{{{escape_latex(table.title)}}}", *map(_latex_note, table.notes)]
     tabulars = []
     grid = _grid(table.frame)
     for part in _split_to_width(grid, _latex_widths(grid), _LATEX_GAP, _LATEX_LINE):

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from mixedcog._typing import FloatArray, IntArray
+from mixedcog._typing import BoolArray, FloatArray, IntArray
+from mixedcog.cells import decimals_for, estimates_table, format_column
 from mixedcog.formula.coding import coding_notes, dropped_notes
 from mixedcog.formula.errors import count
 from mixedcog.params.group import COMPONENT, FIXED, MEMBERSHIP, VARIANCES
-from mixedcog.report import Report, Table, format_number, format_pvalue
+from mixedcog.report import Report, Table
 from mixedcog.results.components import (
     bse_mass_points,
     cov_re,
@@ -28,6 +29,9 @@ from mixedcog.spec.event.option import EVENT, EVENT_TIME
 from mixedcog.spec.serial import SERIAL
 from mixedcog.spec.structure import LINK
 
+# A link with more parameters than this is summed up in a sentence.
+_SHORT_LINK = 6
+
 
 def _estimates(
     labels: Sequence[str],
@@ -40,16 +44,14 @@ def _estimates(
 ) -> pd.DataFrame:
     """Formatted estimates with intervals, and with Wald tests if p-values are given."""
     lower, upper = (intervals(values, errors, kinds, alpha) if bounds is None else bounds).T
-    level = f"{100 * (1 - alpha):g}%"
-    numbers = {"Estimate": values, "SE": errors, f"{level} lower": lower, f"{level} upper": upper}
-    cells = {heading: list(map(format_number, column)) for heading, column in numbers.items()}
-    if pvalues is not None:
-        cells["z"] = ["" if np.isnan(z) else f"{z:.2f}" for z in values / errors]
-        cells["p"] = list(map(format_pvalue, pvalues))
-    return pd.DataFrame(cells, index=list(labels))
+    columns = {"estimate": values, "se": errors, "ci_lower": lower, "ci_upper": upper}
+    tests = {} if pvalues is None else {"p": pvalues}
+    return estimates_table(pd.DataFrame(columns | tests, index=list(labels)), alpha)
 
 
-def summary(fit: Fit, alpha: float = 0.05, title: str | None = None) -> Report:
+def summary(
+    fit: Fit, alpha: float = 0.05, title: str | None = None, *, full: bool = False
+) -> Report:
     """The model, its data, its fit and its estimates, as text, HTML or LaTeX.
 
     Parameters
@@ -57,6 +59,8 @@ def summary(fit: Fit, alpha: float = 0.05, title: str | None = None) -> Report:
     alpha : float
         The intervals cover ``1 - alpha``.
     title : str, optional
+    full : bool
+        List every parameter of a long link, such as each cut of a threshold link.
     """
     normal_quantile(alpha)
     with np.errstate(all="ignore"):
@@ -64,7 +68,7 @@ def summary(fit: Fit, alpha: float = 0.05, title: str | None = None) -> Report:
             *_fixed_tables(fit, alpha),
             *_component_tables(fit, alpha),
             *_covariance_tables(fit, alpha),
-            *_observation_tables(fit, alpha),
+            *_observation_tables(fit, alpha, full),
         ]
     dropped = dropped_notes(fit.structure.design) if fit.estimate.n_dropped else []
     return Report(
@@ -128,13 +132,17 @@ def _facts(fit: Fit) -> Iterator[tuple[str, str]]:
 
 
 def _parameter_table(
-    fit: Fit, where: IntArray, alpha: float, labels: Sequence[str] | None = None
+    fit: Fit,
+    where: IntArray,
+    alpha: float,
+    labels: Sequence[str] | None = None,
+    zeros: BoolArray | bool = False,
 ) -> pd.DataFrame:
     items = [fit.parameters.items[k] for k in where]
     kinds = [item.kind for item in items]
     return _estimates(
         labels or [item.name for item in items],
-        fit.estimate.params[where],
+        np.where(zeros, 0.0, fit.estimate.params[where]),
         fit.params_errors[where],
         kinds,
         alpha,
@@ -156,7 +164,10 @@ def _fixed_tables(fit: Fit, alpha: float) -> Iterator[Table]:
         yield Table(
             "Effects at the mean",
             _estimates(labels, values, errors, ["coefficient"] * len(moved), alpha, pvalues),
-            ["Their fixed effects are at an arbitrary origin, such as 0 outside the data."],
+            [
+                "Report these. The fixed effects of the same names hold only where what they "
+                "interact with is 0, which means nothing for these data."
+            ],
         )
 
 
@@ -167,10 +178,11 @@ def _component_tables(fit: Fit, alpha: float) -> Iterator[Table]:
     values, errors = mass_points(fit), bse_mass_points(fit)
     cells = {"Subjects": [f"{size:.1f}" for size in estimate.sizes]}
     for position, name in enumerate(values.columns):
-        pairs = zip(values.iloc[:, position], errors.iloc[:, position], strict=True)
+        own, se = values.iloc[:, position], errors.iloc[:, position]
+        decimals = decimals_for(sizes := se.where(se > 0, own))
+        pairs = zip(*(format_column(x, decimals, sizes) for x in (own, se)), strict=True)
         cells[name if position else "Mass" if not structure.random_names else "Share"] = [
-            format_number(x) + ("" if np.isnan(se) else f" ({format_number(se)})")
-            for x, se in pairs
+            f"{x} ({error})" if error else x for x, error in pairs
         ]
     marked = list(zip(values.index, estimate.marks, strict=True))
     notes = [f"* {label}: {mark}." for label, mark in marked if mark]
@@ -188,7 +200,9 @@ def _component_tables(fit: Fit, alpha: float) -> Iterator[Table]:
     withheld = "The mean is withheld: a component with one subject, or unbounded, would drag it."
     yield Table(
         f"Over the {plural}",
-        average.map(format_number).set_axis(["Median", "Mean", "SE of mean"], axis=1),
+        average.apply(format_column, args=(decimals_for(average),)).set_axis(
+            ["Median", "Mean", "SE of mean"], axis=1
+        ),
         [withheld] if average["mean"].isna().any() else [],
     )
     if structure.membership_names != ["Intercept"] and len(values) > 1:
@@ -203,9 +217,8 @@ def _covariance_tables(fit: Fit, alpha: float) -> Iterator[Table]:
         return
     names, covariance = fit.structure.random_names, cov_re(fit).to_numpy()
     covariance = covariance[: 0 if fit.structure.covariance.by_class else len(names)]
-    table = _parameter_table(fit, where, alpha)
     is_zero = fit.estimate.masked[where] & (np.abs(fit.estimate.params[where]) < 1e-4)
-    table.loc[is_zero, "Estimate"] = format_number(0.0)
+    table = _parameter_table(fit, where, alpha, zeros=is_zero)
     sd = np.sqrt(covariance.diagonal())
     correlations = [
         f"{names[b]} and {names[a]}: {covariance[a, b] / (sd[a] * sd[b]):.3f}"
@@ -221,7 +234,7 @@ def _covariance_tables(fit: Fit, alpha: float) -> Iterator[Table]:
     yield Table(VARIANCES + within, table, notes)
 
 
-def _observation_tables(fit: Fit, alpha: float) -> Iterator[Table]:
+def _observation_tables(fit: Fit, alpha: float, full: bool) -> Iterator[Table]:
     observation = fit.structure.observation
     groups = fit.structure.layout.groups
     for title in dict.fromkeys(x.title for x in groups if x.title not in ("", VARIANCES)):
@@ -229,6 +242,10 @@ def _observation_tables(fit: Fit, alpha: float) -> Iterator[Table]:
             continue
         items = [fit.parameters.items[k] for k in where]
         name = items[0].group
+        notes = observation.notes() if name == LINK else []
+        if name == LINK and len(where) > _SHORT_LINK and not full:
+            yield Table(title, pd.DataFrame(), [_link_in_brief(fit, where), *notes])
+            continue
         is_scale = all(item.group in observation.scale_names for item in items)
         columns = [item.column if is_scale else item.name for item in items]
         table = _parameter_table(fit, where, alpha, columns)
@@ -237,4 +254,13 @@ def _observation_tables(fit: Fit, alpha: float) -> Iterator[Table]:
             errors = value * fit.params_errors[where]
             natural = _estimates([name], value, errors, ["positive"], alpha)
             table = pd.concat([table[natural.columns].set_axis([f"log({name})"]), natural])
-        yield Table(title, table, observation.notes() if name == LINK else [])
+        yield Table(title, table, notes)
+
+
+def _link_in_brief(fit: Fit, where: IntArray) -> str:
+    names, values = [fit.parameters.names[k] for k in where], fit.estimate.params[where]
+    first, last = format_column(values[[0, -1]], 3)
+    return (
+        f"{len(where)} parameters, from {names[0]} = {first} to {names[-1]} = {last}. "
+        "summary(full=True) lists them, and plot_link() draws them."
+    )

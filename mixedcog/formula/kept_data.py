@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 
-class Source:
+class KeptData:
     """A copy of the data that lives in memory alone.
 
     It has columns that the model never used, so no pickle or saved file may hold it.
