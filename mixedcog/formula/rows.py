@@ -10,6 +10,7 @@ from mixedcog._typing import FloatArray, IntArray
 from mixedcog.formula.columns import Column
 from mixedcog.formula.follow_up import FollowUp
 from mixedcog.formula.groupings import Grouping
+from mixedcog.formula.kept_data import KeptData
 from mixedcog.formula.labels import Labels
 
 
@@ -42,6 +43,8 @@ class Rows:
         The missing values in each column that has any. A row may count in several.
     follow_up : FollowUp or None
         In a joint model, each subject's event. A subject may then have no row.
+    source : KeptData
+        In a model with classes, the data that the rows came from.
     """
 
     y: FloatArray | None
@@ -59,6 +62,7 @@ class Rows:
     _columns: dict[str, Column] = field(repr=False)
     _group: str | None = field(repr=False)
     follow_up: FollowUp | None = None
+    source: KeptData = field(default_factory=KeptData, repr=False)
 
     def labels(self, grouping: Grouping) -> Labels | None:
         """Each row's level of a grouping; None for new data that lacks its columns."""

@@ -13,6 +13,8 @@ from statsmodels.base.model import GenericLikelihoodModel
 
 from mixedcog._typing import FloatArray
 from mixedcog.formula import Rows, build, parse
+from mixedcog.formula.kept_data import KeptData
+from mixedcog.formula.table import Table
 from mixedcog.mixing import Gaussian, Mixing
 from mixedcog.models.options import explains_options
 from mixedcog.models.results import MixedResults
@@ -76,6 +78,8 @@ class MixedModel(Model, GenericLikelihoodModel):
         structure = with_levels(structure, rows, serial)
         if event is not None:
             structure, rows = with_event(structure, rows, event, data, options)
+        if mixing.varying_part:
+            rows.source = KeptData(Table(data).data)
         return cls(structure, rows)
 
     @property

@@ -8,7 +8,7 @@ from statsmodels.base.model import GenericLikelihoodModelResults
 
 from mixedcog import summary as summaries
 from mixedcog.plotting import figures
-from mixedcog.reporting import means
+from mixedcog.reporting import classes, means
 from mixedcog.results import (
     components,
     confidence,
@@ -75,6 +75,8 @@ class MixedResults(Fit, GenericLikelihoodModelResults):
     icl = property(components.icl)
     membership_odds_ratios = components.membership_odds_ratios
     class_means = mass_points
+    class_predictors = classes.class_predictors
+    class_outcome = classes.class_outcome
 
     predict = takes_test(prediction.predict, every=True)
     get_prediction = takes_test(prediction.get_prediction)

@@ -112,7 +112,7 @@ class Threshold(Link):
     def notes(self) -> list[str]:
         if not self.empty:
             return []
-        return [f"Empty levels, which never occur and so have no cut: {self.empty}."]
+        return [f"No row has a score of {self.empty}. Empty levels get no cut."]
 
     def cautions(self, outcome: Outcome) -> list[str]:
         distance = np.abs(outcome.values[:, None] - self.levels).min(axis=1)
