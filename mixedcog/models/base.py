@@ -13,6 +13,8 @@ from statsmodels.base.model import GenericLikelihoodModel
 
 from mixedcog._typing import FloatArray
 from mixedcog.formula import Rows, build, parse
+from mixedcog.formula.kept_data import KeptData
+from mixedcog.formula.table import Table
 from mixedcog.mixing import Gaussian, Mixing
 from mixedcog.models.options import explains_options
 from mixedcog.models.results import MixedResults
@@ -23,6 +25,8 @@ from mixedcog.observation.link import Link
 from mixedcog.observation.outcome import checked_range
 from mixedcog.params.layout import Point
 from mixedcog.results.fitting import MAXITER, fit_model
+from mixedcog.spec.event.learn import with_event
+from mixedcog.spec.event.option import Event, event_formulas
 from mixedcog.spec.learn import learn_structure, with_levels
 from mixedcog.spec.model import Model
 from mixedcog.spec.serial import Serial, serial_formulas
@@ -55,6 +59,7 @@ class MixedModel(Model, GenericLikelihoodModel):
         scale_formulas: Mapping[str, str],
         latent_scale: str = "residual",
         serial: Serial | None = None,
+        event: Event | None = None,
         **options: Any,
     ) -> Self:
         mixing = Gaussian() if mixing is None else mixing
@@ -65,11 +70,16 @@ class MixedModel(Model, GenericLikelihoodModel):
             )
         score_range = checked_range(score_range)
         extra = {**scale_formulas, **mixing.formulas(parse(formula)), **serial_formulas(serial)}
+        extra |= event_formulas(event)
         design, rows = build(
             formula, data, extra=extra, force_intercept=isinstance(observation, Link), **options
         )
         structure = learn_structure(design, rows, observation, mixing, score_range, latent_scale)
         structure = with_levels(structure, rows, serial)
+        if event is not None:
+            structure, rows = with_event(structure, rows, event, data, options)
+        if mixing.varying_part:
+            rows.source = KeptData(Table(data).data)
         return cls(structure, rows)
 
     @property

@@ -63,6 +63,11 @@ def _whitener(columns: FloatArray, names: Sequence[str], part: str) -> FloatArra
     return np.asarray(solve_triangular(triangle, np.eye(len(names)), check_finite=False))
 
 
+def whitener_of(matrix: FloatArray, names: Sequence[str], part: str) -> FloatArray:
+    """The upper triangular map that makes a design orthonormal; an error if it is collinear."""
+    return _whitener(_triangle([matrix], None)[:, 1:], names, part)
+
+
 def _collinearity(
     columns: FloatArray, triangle: FloatArray, names: Sequence[str], at: int, part: str
 ) -> str:
@@ -123,7 +128,7 @@ class Coordinates:
             for block in design.random_blocks:
                 whitener = _whitener(columns[:, block], [names[k] for k in block], "")
                 parts["random"][np.ix_(block, block)] = whitener * observation.unit
-        for part in (*observation.scale_names, "membership"):
+        for part in (*observation.scale_names, "membership", "specific"):
             if part in design.parts:
                 names, matrix = design.parts[part].names, rows.matrices[part]
                 if not names:

@@ -72,8 +72,7 @@ class Model:
     @property
     def scores(self) -> FloatArray:
         """The scores of those rows."""
-        assert self.rows.y is not None
-        return self.rows.y
+        return self.structure.scores_in(self.rows)
 
     @cached_property
     def grouped(self) -> GroupedData:
@@ -101,7 +100,8 @@ class Model:
 
     def objective(self) -> Objective:
         """The log-likelihood, on the coarsest rules."""
-        selected = (part.selection(self.grouped, self.rows) for part in self.structure.parts)
+        structure = self.structure
+        selected = (part.selection(self.grouped, self.rows, structure) for part in structure.parts)
         divisors = [(-1.0, Likelihood.of(data)) for data in selected if data is not None]
         return Objective(((1.0, Likelihood.of(self.grouped)), *divisors))
 

@@ -13,16 +13,20 @@ import numpy as np
 
 from mixedcog._typing import FloatArray
 from mixedcog.formula import Design, Rows
+from mixedcog.formula.follow_up import FollowUp
 from mixedcog.formula.labels import Labels
 from mixedcog.formula.state import from_plain, to_plain
 from mixedcog.mixing import Gaussian, LatentClasses, MassPoints, Mixing
 from mixedcog.numerics.jet import Jet
 from mixedcog.numerics.threads import numerical_work
 from mixedcog.observation.base import Observation
+from mixedcog.observation.battery import Battery
 from mixedcog.results.estimate import Estimate
 from mixedcog.results.findings import Finding
 from mixedcog.results.fit import Fit
+from mixedcog.spec.battery import BatteryStructure
 from mixedcog.spec.coordinates import Coordinates
+from mixedcog.spec.event.part import EventPart
 from mixedcog.spec.levels import Families, Visits
 from mixedcog.spec.model import Model
 from mixedcog.spec.part import Part
@@ -35,7 +39,9 @@ _MIXINGS: dict[str, type[Mixing]] = {
     "mass points": MassPoints,
     "latent classes": LatentClasses,
 }
-_PARTS: dict[str, type[Part]] = {x.kind: x for x in (Autoregression, RandomWalk, Visits, Families)}
+_PARTS: dict[str, type[Part]] = {
+    x.kind: x for x in (Autoregression, RandomWalk, Visits, Families, EventPart)
+}
 # The estimate's arrays that run over the working parameters: their saved names, and that axis.
 _BY_GROUP = {
     "theta": ("working", 0),
@@ -64,14 +70,15 @@ def model_from(tree: dict[str, Any], trusted: bool) -> Model:
     """The model of a saved fit. Only a ``trusted`` formula may run other code than ours."""
     state = from_plain(tree["fit"])
     design = Design.from_state(tree["design"], trusted)
-    if (name := state["observation"]["name"]) not in Observation.registry:
-        raise ImportError(
-            f"The saved fit has the link or family {name!r}, which is unknown here. Import the "
-            "module that defines it, or upgrade mixedcog."
-        )
-    structure = Structure(
+    for own in state["observation"].get("tests", [state["observation"]]):
+        if (name := own["name"]) not in Observation.registry:
+            raise ImportError(
+                f"The saved fit has the link or family {name!r}, which is unknown here. Import "
+                "the module that defines it, or upgrade mixedcog."
+            )
+    structure = (BatteryStructure if design.tests else Structure)(
         design,
-        Observation.from_state(state["observation"]),
+        (Battery if design.tests else Observation).from_state(state["observation"]),
         _MIXINGS[state["mixing"]["name"]](**state["mixing"]["options"]),
         Coordinates(**state["coordinates"]),
         state["latent_scale"],
@@ -140,6 +147,7 @@ def _rows_state(rows: Rows) -> dict[str, Any]:
     return state | {
         "ids": index_state(rows.ids),
         "index": index_state(rows.index),
+        "follow_up": rows.follow_up and rows.follow_up.to_state(),
         "columns": {
             name: {"codes": column.codes, "levels": column.levels, "ordered": column.ordered}
             if isinstance(column, Labels)
@@ -153,6 +161,7 @@ def _rows(state: dict[str, Any]) -> Rows:
     state = state | {
         "ids": index_from(state["ids"]),
         "index": index_from(state["index"]),
+        "follow_up": state.get("follow_up") and FollowUp.from_state(state["follow_up"]),
         # Arrays in the order that a fit has them give the same sums to the last bit.
         "matrices": {part: np.asfortranarray(matrix) for part, matrix in state["matrices"].items()},
         "columns": {
