@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def _merged(at: Mapping[str, Any] | None, values: dict[str, Any]) -> dict[str, Any]:
+def merged(at: Mapping[str, Any] | None, values: dict[str, Any]) -> dict[str, Any]:
+    """Covariate values that were given in ``at`` or as keywords."""
     if not isinstance(at, Mapping | None):
         raise TypeError(f'at must be a dict of covariates, such as {{"educ": 1}}; got {at!r}.')
     return {**(at or {}), **values}
@@ -74,7 +75,7 @@ def plot_trajectories(
     --------
     >>> results.plot_trajectories("age", by="educ", age=(65, 90))  # doctest: +SKIP
     """
-    fixed = _merged(at, values)
+    fixed = merged(at, values)
     return curves.plot_trajectories(fit, time, by, fixed, which, level, alpha, ax)
 
 
@@ -99,7 +100,7 @@ def plot_components(
     time, at, which, ax, **values
         As in ``plot_trajectories``.
     """
-    return curves.plot_components(fit, time, by, _merged(at, values), which, ax)
+    return curves.plot_components(fit, time, by, merged(at, values), which, ax)
 
 
 def plot_residuals(
@@ -142,7 +143,7 @@ def plot_residuals(
     Fitted values come from the subject's own scores, so under a right model the residuals
     still rise a little with them. Against a covariate they are flat.
     """
-    fixed = _merged(at, values)
+    fixed = merged(at, values)
     return diagnostics.plot_residuals(fit, time, by, fixed, panel, kind, alpha, rng, ax)
 
 
@@ -177,4 +178,4 @@ def plot_fit(
         0.05 gives the observed means 95% intervals.
     ax : Axes, optional
     """
-    return diagnostics.plot_fit(fit, time, by, _merged(at, values), level, alpha, ax)
+    return diagnostics.plot_fit(fit, time, by, merged(at, values), level, alpha, ax)

@@ -202,7 +202,7 @@ def _subjects(fit: Fit, formula: str, data: Any, context: Mapping[str, Any]) -> 
     try:
         design, rows = build(formula, people, context=context)
     except FormulaError as error:
-        message = str(error).replace(f"{_PLACEHOLDER} ~ ", "").replace(f", {_PLACEHOLDER}", "")
+        message = str(error).replace(f"{_PLACEHOLDER} ~ ", "").replace(f", {_PLACEHOLDER!r}", "")
         saved = " A saved fit has only its model's columns: pass the others as data=."
         raise FormulaError(message + saved * is_lost) from None
     part = design.parts["fixed"]
