@@ -23,8 +23,8 @@ def plot_estimates(
 ) -> Figure:
     """A summary frame against one level of its index, with a series for each of the others."""
     keys = table.index.to_frame(index=False)
-    counts = keys.nunique()
-    along = counts.idxmax() if x is None else x
+    counts = {name: keys[name].nunique() for name in keys}
+    along: Any = max(counts, key=counts.__getitem__) if x is None else x
     by = [name for name in keys if name != along and counts[name] > 1]
     groups = [", ".join(map(shown, row)) for row in keys[by].to_numpy(object)]
     names, values = list(dict.fromkeys(groups)), list(keys[along].unique())

@@ -18,6 +18,7 @@ from mixedcog.reporting.sections import section_of
 from mixedcog.results.confidence import conf_int
 from mixedcog.results.estimand import normal_quantile
 from mixedcog.results.fit import Fit
+from mixedcog.results.inference import effects_at_means
 from mixedcog.results.named import named
 
 Results = Fit | PooledResults
@@ -72,7 +73,7 @@ def _counts(results: Results) -> dict[str, str]:
     }
 
 
-def _notes(models: Mapping[str, Results], alpha: float) -> Iterator[str]:
+def _notes(models: Mapping[str, Results], labels: Mapping[str, str], alpha: float) -> Iterator[str]:
     yield f"Estimates, with {100 * (1 - alpha):g}% confidence intervals in brackets."
     units: dict[str, list[str]] = {}
     for name, results in models.items():
@@ -85,6 +86,12 @@ def _notes(models: Mapping[str, Results], alpha: float) -> Iterator[str]:
         units.setdefault(unit, []).append(name)
     for unit, names in units.items():
         yield f"{', '.join(names)}: {unit}."
+    moved = {term for x in models.values() for term in effects_at_means(_fits(x)[0]).index}
+    if at_origin := [str(label) for term, label in labels.items() if term in moved]:
+        yield (
+            f"{', '.join(at_origin)}: the effect where the variable that it interacts with is 0, "
+            "or at its origin, which may lie outside the data."
+        )
     kinds = {
         (x.nobs, x.n_groups, x.structure.design.response_name, x.structure.observation.discrete)
         for x in models.values()
@@ -156,4 +163,6 @@ def table(
         [pd.DataFrame(columns, list(map(str, labels.values()))), counts[(counts != "").any(axis=1)]]
     )
     alerts = [f"{name} did not converge." for name, x in models.items() if not x.converged]
-    return ModelTable(title, tables=[Table("", frame, list(_notes(models, alpha)))], alerts=alerts)
+    return ModelTable(
+        title, tables=[Table("", frame, list(_notes(models, labels, alpha)))], alerts=alerts
+    )

@@ -13,6 +13,7 @@ from mixedcog._typing import FloatArray
 from mixedcog._warn import warn
 from mixedcog.formula.errors import count, listing
 from mixedcog.numerics.threads import numerical_work
+from mixedcog.params.link import LinkParameters
 from mixedcog.report import Report, Table, format_number, format_pvalue
 from mixedcog.reporting.estimates import Estimates
 from mixedcog.reporting.means import marginal_means, slopes
@@ -21,6 +22,7 @@ from mixedcog.results.estimand import intervals
 from mixedcog.results.fit import Fit
 from mixedcog.results.inference import cov_params
 from mixedcog.results.named import named
+from mixedcog.results.one_test import takes_test
 from mixedcog.results.relabel import posterior_of, relabelled
 from mixedcog.results.rubin import Rubin
 
@@ -99,11 +101,11 @@ class PooledResults:
 
     def marginal_means(self, *args: Any, **kwargs: Any) -> Estimates:
         """Each fit's ``marginal_means``, pooled."""
-        return pool([marginal_means(fit, *args, **kwargs) for fit in self.fits])
+        return pool([takes_test(marginal_means)(fit, *args, **kwargs) for fit in self.fits])
 
     def slopes(self, *args: Any, **kwargs: Any) -> Estimates:
         """Each fit's ``slopes``, pooled."""
-        return pool([slopes(fit, *args, **kwargs) for fit in self.fits])
+        return pool([takes_test(slopes)(fit, *args, **kwargs) for fit in self.fits])
 
     def summary(self, alpha: float = 0.05) -> Report:
         """The pooled estimates, as text, HTML or LaTeX."""
@@ -138,11 +140,12 @@ def _failures(fits: list[Fit]) -> list[str]:
 def _model_of(fit: Fit) -> dict[str, Any]:
     """What gives parameters of the same names their meaning."""
     structure = fit.structure
+    links = [x.link for x in structure.layout.groups if isinstance(x, LinkParameters)]
     return {
         "score": structure.design.response_name,
         "link or family": structure.observation.label,
         "latent_scale": structure.latent_scale,
-        "link's knots": np.asarray(getattr(structure.observation, "knots", [])).tolist(),
+        "link's knots": [np.asarray(getattr(link, "knots", [])).tolist() for link in links],
     }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ import pandas as pd
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.formula import Design
 from mixedcog.numerics.threads import numerical_work
+from mixedcog.observation.threshold import Threshold
+from mixedcog.params.link import LinkParameters
 from mixedcog.results.estimate import Estimate
 from mixedcog.results.fit import Fit
 from mixedcog.results.fitting import fit_model
@@ -18,7 +21,6 @@ from mixedcog.results.relabel import posterior_of, relabelled
 from mixedcog.results.statistic import Statistic, values_of
 from mixedcog.spec.draws import take_subjects
 from mixedcog.spec.model import Model
-from mixedcog.spec.structure import LINK
 
 # Frequency weights that sum to more than this are not listed one by one.
 _MOST_LISTED = 5_000_000
@@ -57,16 +59,21 @@ class Measure(NamedTuple):
             if not (values.index.is_unique and values.index.isin(labels).all()):
                 raise ValueError("The statistic had other labels than in the fit.")
             values = values.reindex(labels)
-        return values.to_numpy()
+        return np.asarray(values, dtype=float)
 
 
-def _cuts_around(model: Model, levels: FloatArray) -> IntArray:
-    """For each cut between ``levels``, its place among ``[-inf, the model's cuts, inf]``.
+def _cuts_around(model: Model, other: Model) -> Iterator[tuple[IntArray, IntArray, IntArray]]:
+    """For each threshold link: the positions of its cuts in each model, and how they match.
 
+    That is, for each of ``other``'s cuts, its place among ``[-inf, the model's cuts, inf]``.
     The maximum gives an absent score no probability, so the cuts on its two sides coincide.
     """
-    assert model.structure.observation.levels is not None
-    return model.structure.observation.levels.searchsorted(levels[:-1], "right")
+    for group in model.structure.layout.groups:
+        if isinstance(group, LinkParameters) and isinstance(group.link, Threshold):
+            theirs = other.structure.layout.by_name[group.name]
+            assert isinstance(theirs, LinkParameters) and theirs.link.levels is not None
+            places = group.link.levels.searchsorted(theirs.link.levels[:-1], "right")
+            yield model.parameters.where(group.name), other.parameters.where(group.name), places
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,10 +152,9 @@ class Resampler:
     def _start_for(self, model: Model) -> FloatArray | None:
         if self.start is None or len(self.start) == len(model.parameters):
             return self.start
-        cuts, levels = self.model.parameters.where(LINK), model.structure.observation.levels
-        assert levels is not None
-        kept = cuts[_cuts_around(self.model, levels) - 1]
-        return np.delete(self.start, np.setdiff1d(cuts, kept))
+        links = _cuts_around(self.model, model)
+        lost = [np.setdiff1d(cuts, cuts[places - 1]) for cuts, _, places in links]
+        return np.delete(self.start, np.concatenate(lost))
 
     def _matched(self, refit: Fit, subjects: IntArray) -> Estimate:
         """The refit's estimate, with its components in the original fit's order."""
@@ -166,7 +172,8 @@ class Resampler:
         return type(model)(replace(model.structure, design=self.model.design), rows)
 
     def _with_every_cut(self, model: Model, params: FloatArray) -> FloatArray:
-        where, levels = model.parameters.where(LINK), self.model.structure.observation.levels
-        assert levels is not None
-        cuts = np.r_[-np.inf, params[where], np.inf][_cuts_around(model, levels)]
-        return np.concatenate([params[: where[0]], cuts, params[where[-1] + 1 :]])
+        by_name = dict(zip(model.parameters.names, params, strict=True))
+        every = np.array([by_name.get(name, np.nan) for name in self.model.parameters.names])
+        for cuts, wanted, places in _cuts_around(model, self.model):
+            every[wanted] = np.r_[-np.inf, params[cuts], np.inf][places]
+        return every

@@ -17,7 +17,7 @@ _SUBJECTS = 20_000
 
 def true_fit(population: Population) -> MixedResults:
     """The true model, as a fit with no error to a large sample."""
-    structure, params = population.model.structure, population.params.to_numpy()
+    structure, params = population.model.structure, np.asarray(population.params, dtype=float)
     rows = structure.design.rows(population.sample(_SUBJECTS, 0), response=True, groups=True)
     theta, count = population.model.point_of(params).theta, structure.mixing.n_components
     exact, unknown = np.zeros((len(theta), 0)), np.full(count, np.nan)
