@@ -80,8 +80,8 @@ class MixedResults(Fit, GenericLikelihoodModelResults):
 
     predict = takes_test(prediction.predict, every=True)
     get_prediction = takes_test(prediction.get_prediction)
-    marginal_means = means.marginal_means
-    slopes = means.slopes
+    marginal_means = takes_test(means.marginal_means)
+    slopes = takes_test(means.slopes)
     contrast = takes_test(effects.contrast)
     years_equivalent = takes_test(effects.years_equivalent)
     odds_ratios = takes_test(effects.odds_ratios)
