@@ -8,6 +8,7 @@ from statsmodels.base.model import GenericLikelihoodModelResults
 
 from mixedcog import summary as summaries
 from mixedcog.plotting import figures
+from mixedcog.plotting.norms import plot_centiles, plot_subject
 from mixedcog.reporting import classes, means
 from mixedcog.results import (
     components,
@@ -15,6 +16,7 @@ from mixedcog.results import (
     discrete,
     effects,
     inference,
+    norms,
     prediction,
     resampling,
     residuals,
@@ -80,8 +82,15 @@ class MixedResults(Fit, GenericLikelihoodModelResults):
 
     predict = takes_test(prediction.predict, every=True)
     get_prediction = takes_test(prediction.get_prediction)
+<<<<<<< Updated upstream
     marginal_means = takes_test(means.marginal_means)
     slopes = takes_test(means.slopes)
+=======
+    marginal_means = means.marginal_means
+    slopes = means.slopes
+    quantiles = takes_test(norms.quantiles, every=True)
+    centile = takes_test(norms.centile, every=True)
+>>>>>>> Stashed changes
     contrast = takes_test(effects.contrast)
     years_equivalent = takes_test(effects.years_equivalent)
     odds_ratios = takes_test(effects.odds_ratios)
@@ -94,6 +103,8 @@ class MixedResults(Fit, GenericLikelihoodModelResults):
 
     plot_link = figures.plot_link
     plot_trajectories = takes_test(figures.plot_trajectories)
+    plot_centiles = takes_test(plot_centiles)
+    plot_subject = takes_test(plot_subject)
     plot_components = takes_test(figures.plot_components)
     plot_residuals = takes_test(figures.plot_residuals)
     plot_fit = takes_test(figures.plot_fit)

@@ -28,6 +28,8 @@ class Quantity(ABC):
     ----------
     columns : Index or None
         The labels of its values, if a row has several.
+    scores : ndarray or None
+        A value for each row of the new data, if it reads one as the row's ``response.y``.
     """
 
     #: Whether it is about the score, and so needs the number of items.
@@ -35,6 +37,7 @@ class Quantity(ABC):
     #: Whether it rises and falls with the latent level, perhaps sharply.
     is_peaked: ClassVar[bool] = False
     columns: pd.Index[Any] | None = None
+    scores: FloatArray | None = None
 
     def __init__(self, fit: Fit) -> None:
         self.fit = fit
@@ -197,8 +200,10 @@ class Probabilities(Quantity):
         return 0.0, 1.0
 
 
-def quantity_of(fit: Fit, which: str) -> Quantity:
+def quantity_of(fit: Fit, which: str | Quantity) -> Quantity:
     """The quantity that ``which=`` names."""
+    if isinstance(which, Quantity):
+        return which
     kinds: dict[str, type[Mean | Latent | Probabilities]] = {
         "mean": Mean,
         "latent": Latent,

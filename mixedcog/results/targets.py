@@ -165,6 +165,9 @@ class Targets:
         if quantity.is_of_score and counts_items(structure):
             trials = trials_of(structure.design, data) if trials is None else trials
             rows = replace(rows, trials=trials[rows.positions])
+        if quantity.scores is not None:
+            y, tests = quantity.scores[rows.positions], len(structure.design.tests)
+            rows = replace(rows, y=np.tile(y[:, None], tests) if tests else y)
         singly = one_a_subject(rows)
         targets = cls(rows, structure.scores(singly), rows.subject, rows.positions, rows.index)
         if rows.trials is not None:
