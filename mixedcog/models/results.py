@@ -82,15 +82,12 @@ class MixedResults(Fit, GenericLikelihoodModelResults):
 
     predict = takes_test(prediction.predict, every=True)
     get_prediction = takes_test(prediction.get_prediction)
-<<<<<<< Updated upstream
     marginal_means = takes_test(means.marginal_means)
     slopes = takes_test(means.slopes)
-=======
     marginal_means = means.marginal_means
     slopes = means.slopes
     quantiles = takes_test(norms.quantiles, every=True)
     centile = takes_test(norms.centile, every=True)
->>>>>>> Stashed changes
     contrast = takes_test(effects.contrast)
     years_equivalent = takes_test(effects.years_equivalent)
     odds_ratios = takes_test(effects.odds_ratios)
