@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -35,9 +36,7 @@ def _groups(follow_up: FollowUp, by: str | None) -> tuple[IntArray, list[str]]:
     values = follow_up.frame(follow_up.starts)[by]
     if values.dtype != "category" and values.nunique() > len(style.COLOURS):
         codes, edges = pd.qcut(values, 3, labels=False, retbins=True, duplicates="drop")
-        return np.asarray(codes), [
-            f"{a:.3g} to {b:.3g}" for a, b in zip(edges, edges[1:], strict=False)
-        ]
+        return np.asarray(codes), [f"{a:.3g} to {b:.3g}" for a, b in pairwise(edges)]
     found, levels = pd.factorize(values, sort=True)
     style.check_levels(by, len(levels))
     return found, list(map(shown, levels))

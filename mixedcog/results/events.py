@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from mixedcog.formula.follow_up import FollowUp
 from mixedcog.formula.history import one_subject
 from mixedcog.formula.table import Table
 from mixedcog.numerics.threads import numerical_work
+from mixedcog.params.layout import Point
 from mixedcog.results.estimand import Estimand, intervals, normal_quantile
 from mixedcog.results.fit import Fit
 from mixedcog.results.subjects import conditioned
@@ -29,6 +30,8 @@ from mixedcog.spec.model import Model
 _CHECKED, _TOLERANCE = 400, 1e-5
 _FINEST = 8
 
+AnyModel = TypeVar("AnyModel", bound=Model)
+
 
 def event_part(fit: Fit, what: str) -> EventPart:
     """The event of a joint model; an error for any other."""
@@ -40,13 +43,13 @@ def event_part(fit: Fit, what: str) -> EventPart:
     return part
 
 
-def with_finer_hazard(fit: Fit) -> Model | None:
-    """The model with twice the nodes in time, if that moves the log-likelihood at the estimates."""
-    model, part = fit.model, event_of(fit.structure.parts)
+def with_finer_hazard(model: AnyModel, point: Point) -> AnyModel | None:
+    """The model with twice the nodes in time, if that moves the log-likelihood at a point."""
+    part = event_of(model.structure.parts)
     if part is None or (follow_up := model.rows.follow_up) is None:
         return None
     finer = replace(part, baseline=replace(part.baseline, fineness=2 * part.baseline.fineness))
-    n, structure = model.grouped.n_subjects, fit.structure
+    n, structure = model.grouped.n_subjects, model.structure
     some = np.unique(np.linspace(0, n - 1, min(n, _CHECKED)).astype(np.intp))
     data, follow_up = model.grouped.take(some), follow_up.take(some)
     scores = data.blocks[: -len(part.causes)]
@@ -55,7 +58,7 @@ def with_finer_hazard(fit: Fit) -> Model | None:
         datas = data, replace(data, blocks=(*scores, *finer.blocks(structure, follow_up)))
         if datas[0].n_rows == datas[1].n_rows:
             return None
-        coarse, fine = (Likelihood.of(x).mixed(fit.point).loglik for x in datas)
+        coarse, fine = (Likelihood.of(x).mixed(point).loglik for x in datas)
     if abs((fine - coarse).sum()) <= _TOLERANCE * max(len(some), 250):
         return None
     if finer.baseline.fineness > _FINEST:

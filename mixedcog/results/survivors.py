@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
+from scipy.sparse import csr_array
 from scipy.special import logsumexp, ndtri
 from scipy.stats import qmc
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.engine.data import GroupedData
+from mixedcog.engine.likelihood import Likelihood
 from mixedcog.formula import Rows
 from mixedcog.formula.follow_up import FollowUp
 from mixedcog.params.group import COVARIANCE
@@ -19,10 +22,12 @@ from mixedcog.results.estimand import Estimand
 from mixedcog.results.events import event_part
 from mixedcog.results.fit import Fit
 from mixedcog.results.quantities import Quantity
-from mixedcog.spec.event.hazard import LARGEST_LOG_HAZARD, Exposure, affine_log_hazard
+from mixedcog.results.targets import Targets
+from mixedcog.spec.event.hazard import LARGEST_LOG_HAZARD, Exposure, Hazard, affine_log_hazard
 from mixedcog.spec.event.option import EVENT, EVENT_TIME
-from mixedcog.spec.event.part import event_of
+from mixedcog.spec.event.part import censored_at, event_of
 from mixedcog.spec.event.paths import chunks_of
+from mixedcog.spec.event.reading import follow_up_of
 
 # The grid of a row's own level, in its SDs.
 _ALONG = np.linspace(-7.0, 7.0, 43)
@@ -138,19 +143,22 @@ class _Survivors:
         return Estimand(value, jacobian / _STEP)
 
 
+def _source_rows(targets: Targets) -> IntArray:
+    """Where each target is among the rows that they were read from."""
+    positions = targets.source.positions
+    if len(positions) == len(targets.slots):
+        return np.arange(len(positions))
+    return np.flatnonzero(np.isin(positions, targets.slots))
+
+
 def among_survivors(
-    quantity: Quantity,
-    source: Rows,
-    data: GroupedData,
-    which: IntArray,
-    component: int | None,
-    derivatives: bool,
+    quantity: Quantity, targets: Targets, rows: slice, component: int | None, derivatives: bool
 ) -> tuple[Estimand, Estimand]:
     """A quantity among those still free of the event, (width, rows), and the log of their share.
 
-    ``data`` holds the rows ``which`` of ``source``, each as its own subject. Covariates that do
-    not follow the time have had the row's values all along.
+    Covariates that do not follow the time have had the row's values all along.
     """
+    source, data, which = targets.source, targets.data.take(rows), _source_rows(targets)[rows]
     part, n = event_part(quantity.fit, "among"), len(which)
     variables = quantity.fit.structure.design.variables
     columns = {name: x[which] for name, x in source._columns.items() if name in variables}
@@ -165,3 +173,39 @@ def among_survivors(
     value = np.concatenate([x.value for x in parts], axis=-1)
     jacobian = np.concatenate([x.jacobian for x in parts], axis=-1)
     return Estimand(value[:-1], jacobian[:, :-1]), Estimand(value[-1], jacobian[:, -1])
+
+
+def survivor_totals(
+    quantity: Quantity, targets: Targets, cell: IntArray, weights: FloatArray
+) -> tuple[Estimand, Estimand]:
+    """By cell, from 0 up: the survivors' weighted sum of a quantity of one value, and of 1."""
+    rows = np.arange(len(cell))
+    found, alive = among_survivors(quantity, targets, slice(None), None, True)
+    share = weights * np.exp(alive.value)
+    summing = csr_array((share, (rows, cell)))
+    moved = found.jacobian[:, 0] + found.value * alive.jacobian
+    return (
+        Estimand(found.value[0] @ summing, moved @ summing),
+        Estimand(np.ones(len(rows)) @ summing, alive.jacobian @ summing),
+    )
+
+
+def ratio_of(total: Estimand, count: Estimand) -> Estimand:
+    """A mean, from the two answers of `survivor_totals`."""
+    mean = total.value / count.value
+    return Estimand(mean, (total.jacobian - mean * count.jacobian) / count.value)
+
+
+def surviving(
+    fit: Fit, known: Rows, likelihood: Likelihood, subject: IntArray, targets: Targets
+) -> Likelihood:
+    """For each target row: the scores of its subject, and no event by the time of that row."""
+    part, structure = event_part(fit, "among"), fit.structure
+    follow_up = known.follow_up or follow_up_of(known, structure.design, part.option.time)
+    times = np.asarray(targets.source._columns[str(part.option.time)])[_source_rows(targets)]
+    origin = np.full(len(times), part.baseline.origin)
+    follow_up = censored_at(replace(follow_up.take(subject), entry=origin), times)
+    scores = [block for block in likelihood.data.blocks if not isinstance(block.family, Hazard)]
+    data = replace(likelihood.data, blocks=tuple(scores)).take(subject)
+    data = replace(data, blocks=(*data.blocks, *part.blocks(structure, follow_up)))
+    return Likelihood.of(data).settled(fit.point, strict=fit.converged)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.engine.data import GroupedData
 from mixedcog.engine.segments import even_runs
+from mixedcog.formula import Rows
 from mixedcog.formula.follow_up import FollowUp
 from mixedcog.params.layout import Point
 from mixedcog.spec.event.baseline import Nodes
@@ -154,3 +156,17 @@ def is_seen(part: EventPart, follow_up: FollowUp, subject: IntArray, time: Float
     """The visits that take place. An event ends them, unless the fitted data went on after it."""
     ends = np.array([False, *(not later for later in part.tally.later_scores)])
     return np.flatnonzero(~(ends[follow_up.cause[subject]] & (time > follow_up.exit[subject])))
+
+
+def without_lost_visits(part: EventPart, rows: Rows) -> Rows:
+    """The rows of the visits that take place."""
+    if part.option.time is None or rows.follow_up is None:
+        return rows
+    kept = is_seen(part, rows.follow_up, rows.subject, np.asarray(rows._columns[part.option.time]))
+    by_row = ("y", "trials", "offset", "subject", "positions")
+    return replace(
+        rows,
+        **{name: x[kept] for name in by_row if (x := getattr(rows, name)) is not None},
+        matrices={name: np.asfortranarray(x[kept]) for name, x in rows.matrices.items()},
+        _columns={name: x[kept] for name, x in rows._columns.items()},
+    )
