@@ -14,6 +14,7 @@ from mixedcog.engine.data import GroupedData
 from mixedcog.engine.objective import Objective
 from mixedcog.formula.derived import Relations
 from mixedcog.formula.errors import listing
+from mixedcog.observation.battery import Battery
 from mixedcog.params.group import Working
 from mixedcog.results.fit import Fit
 from mixedcog.spec.model import Model
@@ -76,6 +77,12 @@ def each_test(fit: Fit) -> dict[str, Fit]:
     if not design.tests or design.focus:
         return {design.response_name: fit}
     return {name: of_test(fit, name) for name in design.tests}
+
+
+def require_one_test(fit: Fit) -> None:
+    """Raise if the fit has several tests, and none was named."""
+    if isinstance(observation := fit.structure.observation, Battery):
+        observation.needs_test()
 
 
 def side_by_side(answers: dict[str, Any]) -> pd.DataFrame:

@@ -11,12 +11,12 @@ import pandas as pd
 
 from mixedcog._typing import FloatArray
 from mixedcog.numerics.jet import Jet
-from mixedcog.observation.battery import Battery
 from mixedcog.observation.grid import MAX_SCORES
 from mixedcog.params.layout import Point
 from mixedcog.response import Response
 from mixedcog.results.estimand import Estimand
 from mixedcog.results.fit import Fit
+from mixedcog.results.one_test import require_one_test
 
 Spread = FloatArray | float
 
@@ -40,8 +40,8 @@ class Quantity(ABC):
         self.fit = fit
         self.observation = fit.structure.observation
         self.score = fit.structure.design.response_name
-        if self.is_of_score and isinstance(self.observation, Battery):
-            self.observation.needs_test()
+        if self.is_of_score:
+            require_one_test(fit)
 
     @property
     @abstractmethod

@@ -20,6 +20,7 @@ from mixedcog.engine.data import GroupedData
 from mixedcog.engine.segments import Segments
 from mixedcog.engine.sources import Correlated
 from mixedcog.formula import Rows
+from mixedcog.numerics.jet import Jet
 from mixedcog.observation.battery import Battery
 from mixedcog.observation.items import Items
 from mixedcog.observation.link import Link
@@ -254,6 +255,9 @@ class OneTestStructure(Structure):
 
     def with_origin(self, working: Working) -> Working:
         return self.among.link_groups[self.test].shifted(working)
+
+    def error_in(self, working: Working) -> Jet:
+        return working.groups[self.among.errors[self.test].name].exp() * working.error
 
     def scores_in(self, rows: Rows) -> FloatArray:
         return super().scores_in(rows)[:, self.test]

@@ -14,6 +14,7 @@ from mixedcog.engine.segments import Segments
 from mixedcog.engine.sources import Correlated, Source
 from mixedcog.formula import Design, Rows
 from mixedcog.mixing import Mixing
+from mixedcog.numerics.jet import Jet
 from mixedcog.observation.base import Observation
 from mixedcog.observation.link import Link
 from mixedcog.params.covariance import Covariance
@@ -104,6 +105,10 @@ class Structure:
         """The working parameters, with the origin of this score's level."""
         return working
 
+    def error_in(self, working: Working) -> Jet:
+        """The working scale of this score's error, where sigma's terms are 0."""
+        return working.error
+
     def scores_in(self, rows: Rows) -> FloatArray:
         """The score in each row."""
         assert rows.y is not None
@@ -172,6 +177,11 @@ class Structure:
     def layout(self) -> Layout:
         """The layout of the working parameters."""
         return self.parameters.layout
+
+    @property
+    def threshold_groups(self) -> list[LinkParameters]:
+        """The groups that are the cuts of a score."""
+        return [x for x in self.layout.groups if isinstance(x, LinkParameters) and x.link.discrete]
 
     # Data in working coordinates. A part of the design that was not built is left at zero.
 
