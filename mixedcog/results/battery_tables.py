@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from mixedcog.cells import estimates_table
 from mixedcog.params.battery import TEST_EFFECTS, TEST_ERRORS, TEST_LINKS
-from mixedcog.report import Table, format_number, format_pvalue
+from mixedcog.report import Table, format_number
 from mixedcog.results.battery import specific_effects, tests
 from mixedcog.results.fit import Fit
 from mixedcog.spec.battery import BatteryStructure
 
-#: The titles of the parameters that these tables stand for.
+#: The titles of the parameters that these tables stand for, the links' last.
 TITLES = (TEST_EFFECTS, TEST_ERRORS, TEST_LINKS)
 
 
@@ -32,15 +33,13 @@ def battery_tables(fit: Fit, alpha: float) -> Iterator[Table]:
         del cells["Link"]
     notes = [
         "Explained is the share of a test's latent variance that the common level accounts for.",
-        "The links' parameters are in params; plot_link() draws them.",
+        "plot_link() draws the links, and summary(full=True) lists their parameters.",
     ]
     yield Table("Tests", pd.DataFrame(cells).rename_axis(None), notes)
     if not structure.deviations.size:
         return
-    effects, level = specific_effects(fit, alpha), f"{100 * (1 - alpha):g}%"
-    effects = pd.concat([own for _, own in effects.groupby("term", sort=False)])
-    shown = effects.iloc[:, :4].map(format_number)
-    shown.columns = pd.Index(["Estimate", "SE", f"{level} lower", f"{level} upper"])
-    shown["p"] = effects["pvalue"].map(format_pvalue)
+    by_term = specific_effects(fit, alpha).groupby("term", sort=False)
+    effects = pd.concat([own for _, own in by_term]).rename(columns={"pvalue": "p"})
+    shown = estimates_table(effects.reset_index(drop=True), alpha)
     shown.index = pd.Index([f"{test}:{term}" for test, term in effects.index])
     yield Table(TEST_EFFECTS, shown, ["Departures from the common effect; a term's sum to 0."])
