@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -58,7 +59,7 @@ def _moments(data: GroupedData, point: Point) -> FloatArray:
 
 def _learn(fit: Fit) -> CommonLevel:
     point, layout = fit.point, fit.point.layout
-    data = fit.structure.whole.scores(fit.model.rows, fit.model.grouped.weights)
+    data = replace(fit.model.grouped, blocks=fit.structure.whole.scores(fit.model.rows).blocks)
     moments, jacobian = _moments(data, point), np.zeros((2, layout.size))
     groups = [x for source in data.sources for x in source.groups]
     for name in dict.fromkeys([*data.blocks[0].linear[0].groups, *groups, MEMBERSHIP]):
