@@ -13,6 +13,7 @@ from mixedcog.formula.coding import coding_notes, dropped_notes
 from mixedcog.formula.errors import count
 from mixedcog.params.group import COMPONENT, FIXED, MEMBERSHIP, VARIANCES
 from mixedcog.report import Report, Table
+from mixedcog.results.battery_tables import TITLES, battery_tables
 from mixedcog.results.components import (
     bse_mass_points,
     cov_re,
@@ -68,6 +69,7 @@ def summary(
             *_fixed_tables(fit, alpha),
             *_component_tables(fit, alpha),
             *_covariance_tables(fit, alpha),
+            *battery_tables(fit, alpha),
             *_observation_tables(fit, alpha, full),
         ]
     dropped = dropped_notes(fit.structure.design) if fit.estimate.n_dropped else []
@@ -102,6 +104,7 @@ def _facts(fit: Fit) -> Iterator[tuple[str, str]]:
     scale = observation.coefficient_scale
     if structure.link:
         fixed = "intercept SD" if structure.latent_scale == "intercept" else "error scale"
+        fixed += f" of {design.tests[0]}" if design.tests and fixed == "error scale" else ""
         scale += f"; {fixed} is 1"
     yield "Coefficients in", scale
 
@@ -237,7 +240,8 @@ def _covariance_tables(fit: Fit, alpha: float) -> Iterator[Table]:
 def _observation_tables(fit: Fit, alpha: float, full: bool) -> Iterator[Table]:
     observation = fit.structure.observation
     groups = fit.structure.layout.groups
-    for title in dict.fromkeys(x.title for x in groups if x.title not in ("", VARIANCES)):
+    shown = ("", VARIANCES, *TITLES[: 2 if full else None])
+    for title in dict.fromkeys(x.title for x in groups if x.title not in shown):
         if not (where := fit.parameters.titled(title)).size:
             continue
         items = [fit.parameters.items[k] for k in where]

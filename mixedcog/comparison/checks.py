@@ -14,6 +14,7 @@ from mixedcog._warn import warn
 from mixedcog.formula import Rows
 from mixedcog.models.base import MixedModel
 from mixedcog.models.results import MixedResults
+from mixedcog.results.one_test import each_test
 
 #: Positions in two fits' rows, such that the rows at the same place are the same visit.
 Pairing = tuple[IntArray, IntArray]
@@ -51,6 +52,12 @@ def check_comparable(fits: Mapping[Any, MixedResults]) -> list[Pairing]:
 
 def _pair(first: MixedResults, second: MixedResults, names: str) -> Pairing:
     fits = first, second
+    if set(first.structure.design.tests) != set(second.structure.design.tests):
+        left = " and ".join(fit.structure.design.response_name for fit in fits)
+        raise ValueError(
+            f"{names} model different outcomes, {left}, so their likelihoods cannot be compared. "
+            "Put the same tests on the left of both formulas."
+        )
     if first.nobs != second.nobs:
         missing = first.estimate.dropped_by_column.keys() ^ second.estimate.dropped_by_column.keys()
         cause = f" (values are missing in {', '.join(sorted(missing))})" if missing else ""
@@ -66,7 +73,7 @@ def _pair(first: MixedResults, second: MixedResults, names: str) -> Pairing:
 
     # The usual case: one table, whatever has become of its covariates and ids.
     labels = a.index[a.positions[at_a]], b.index[b.positions[at_b]]
-    keys_a, keys_b = _outcome(a, b)[:, at_a], _outcome(b, a)[:, at_b]
+    keys_a, keys_b = _outcome(first, b)[:, at_a], _outcome(second, a)[:, at_b]
     if agree(keys_a, keys_b) and labels[0].equals(labels[1]):
         return at_a, at_b
 
@@ -106,12 +113,13 @@ def _visits(rows: Rows, other: Rows) -> IntArray:
     return np.repeat(order, np.rint(rows.weights[rows.subject[order]]).astype(np.intp))
 
 
-def _outcome(rows: Rows, other: Rows) -> FloatArray:
-    """The scores, and under them the frequency weights if both fits have some."""
-    assert rows.y is not None
+def _outcome(fit: MixedResults, other: Rows) -> FloatArray:
+    """Each test's scores, and under them the frequency weights if both fits have some."""
+    rows, tests = fit.model.rows, each_test(fit)
+    scores = np.nan_to_num([tests[name].model.scores for name in sorted(tests)], nan=-1e300)
     if rows.weights is None or other.weights is None:
-        return rows.y[None]
-    return np.vstack([rows.y, rows.weights[rows.subject]])
+        return scores
+    return np.vstack([scores, rows.weights[rows.subject]])
 
 
 def _ranks(column: pd.Series[Any]) -> IntArray:

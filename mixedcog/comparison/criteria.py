@@ -11,7 +11,9 @@ import pandas as pd
 from mixedcog.comparison.checks import check_comparable
 from mixedcog.models.results import MixedResults
 from mixedcog.observation.grid import Grid
+from mixedcog.results.fit import Fit
 from mixedcog.results.named import named
+from mixedcog.results.one_test import each_test
 
 #: How a summary heads and formats the columns of a table of fits.
 _DISPLAY = {
@@ -74,14 +76,19 @@ def compare(
 
 def criteria(fits: Mapping[Any, MixedResults], cuts: str = "score") -> pd.DataFrame:
     """The table of ``compare``, for fits that are known to be comparable."""
-    observations = [fit.structure.observation for fit in fits.values()]
+    tests = {name: each_test(fit) for name, fit in fits.items()}
+    observations = [x.structure.observation for own in tests.values() for x in own.values()]
     discrete = any(x.discrete for x in observations) or all(
         x.levels is not None for x in observations
     )
-    if discrete:
-        _check_strays(fits)
-    else:
-        _check_censoring(fits)
+    ordered = {name: [own[test] for test in sorted(own)] for name, own in tests.items()}
+    by_test = [dict(zip(fits, own, strict=True)) for own in zip(*ordered.values(), strict=True)]
+    if len(by_test) > 1 and any(x.levels is None for x in observations):
+        # Some tests have only a density. The others must have the same kind in every fit.
+        kinds = [{x.structure.observation.discrete for x in own.values()} for own in by_test]
+        discrete = any(len(kind) > 1 for kind in kinds)
+    for own in by_test:
+        (_check_strays if discrete else _check_censoring)(own)
     llf = np.array([fit.discrete_loglike(cuts) if discrete else fit.llf for fit in fits.values()])
     n_params = np.array([fit.df_modelwc for fit in fits.values()])
     aic = 2 * (n_params - llf)
@@ -100,13 +107,14 @@ def criteria(fits: Mapping[Any, MixedResults], cuts: str = "score") -> pd.DataFr
     return table
 
 
-def _check_strays(fits: Mapping[Any, MixedResults]) -> None:
+def _check_strays(fits: Mapping[Any, Fit]) -> None:
     """Raise if one fit tells apart scores that another counts as one."""
     exact = [name for name, fit in fits.items() if fit.structure.observation.discrete]
     for name, fit in fits.items():
         observation, y = fit.structure.observation, fit.model.scores
         if not exact or observation.discrete or observation.levels is None:
             continue
+        y = y[~np.isnan(y)]
         strays = y[~Grid(observation.levels[0], observation.step).holds(y)]
         if strays.size:
             raise ValueError(
@@ -116,7 +124,7 @@ def _check_strays(fits: Mapping[Any, MixedResults]) -> None:
             )
 
 
-def _check_censoring(fits: Mapping[Any, MixedResults]) -> None:
+def _check_censoring(fits: Mapping[Any, Fit]) -> None:
     """Raise if one fit gives a probability to scores to which another gives a density."""
     censored = {}
     for name, fit in fits.items():

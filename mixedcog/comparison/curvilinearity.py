@@ -304,6 +304,11 @@ def check_curvilinearity(
     options |= {"score_range": score_range, "eval_env": eval_env + 1}
     models = {_LINEAR: LatentProcessModel.from_formula(formula, data, link=_LINEAR, **options)}
     refuse_sampling_weights(models[_LINEAR], formula)
+    if names := models[_LINEAR].design.tests:
+        raise ValueError(
+            f"check_curvilinearity takes one score, such as {names[0]!r}. Check each test apart, "
+            "or fit them together under each link and use compare."
+        )
     links, notes = _curved_links(models[_LINEAR])
     # Not a comprehension, whose frame would come between the formula and its caller.
     for link in links:

@@ -15,6 +15,7 @@ from scipy.optimize import least_squares
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.comparison.checks import Pairing
 from mixedcog.comparison.nested_levels import compare_levels
+from mixedcog.comparison.nested_tests import compare_own_intercepts
 from mixedcog.density import fixed
 from mixedcog.models.results import MixedResults
 from mixedcog.numerics.jet import Jet
@@ -24,6 +25,8 @@ from mixedcog.observation.continuous import Continuous
 from mixedcog.observation.link import ContinuousLink, Link
 from mixedcog.observation.normal import Normal
 from mixedcog.response import Response
+from mixedcog.results.fit import Fit
+from mixedcog.results.one_test import each_test
 
 _TOLERANCE = 1e-6
 # Log scale parameters at which a family has reached its limit.
@@ -50,7 +53,7 @@ def _outside(columns: FloatArray, basis: FloatArray) -> IntArray:
 class _Side:
     """One of the two fits, with its rows in their common order."""
 
-    def __init__(self, fit: MixedResults, order: IntArray) -> None:
+    def __init__(self, fit: Fit, order: IntArray) -> None:
         self.structure, self.params = fit.structure, fit.point.working(fit.structure.family_groups)
         self.observation = fit.structure.observation
         self._rows, self._order = fit.model.rows, order
@@ -80,8 +83,7 @@ class _Side:
         return self._rows.subject[self._order]
 
     def scores(self) -> Response:
-        y, trials = self._rows.y, self._rows.trials
-        assert y is not None
+        y, trials = self.structure.scores_in(self._rows), self._rows.trials
         return Response(y[self._order], None if trials is None else trials[self._order])
 
 
@@ -89,9 +91,13 @@ def boundary_parameters(small: MixedResults, large: MixedResults, pairing: Pairi
     """The parameters of ``large`` that ``small`` holds at a limit. Raises unless it is nested."""
     a, b = _Side(small, pairing[0]), _Side(large, pairing[1])
     with numerical_work():
-        limits = _scale_limits(a, b)
+        limits, ours, theirs = [], each_test(small), each_test(large)
+        for left, right in zip(sorted(ours), sorted(theirs), strict=True):
+            limits += _scale_limits(_Side(ours[left], pairing[0]), _Side(theirs[right], pairing[1]))
         _check_designs(a, b)
         lacking, added = compare_levels(small, large)
+        own_lacking, own_added = compare_own_intercepts(small, large)
+        lacking, added = lacking + own_lacking, added + own_added
         if lacking:
             raise _not_nested(f"only the smaller has {lacking[0]}")
         return _zero_variances(a, b) + added + limits
@@ -115,6 +121,7 @@ def _check_designs(a: _Side, b: _Side) -> None:
         raise _not_nested("their offsets differ")
     for name in a.observation.scale_names:
         _check_part(a, name, b.matrix(name), f"terms for {name}")
+    _check_part(a, "specific", b.matrix("specific"), "effects that differ by test")
     is_mixture = a.structure.mixing.n_components > 1
     if is_mixture:
         for option, order in _BY_CLASS.items():
@@ -155,7 +162,7 @@ def _scale_limits(a: _Side, b: _Side) -> list[str]:
     small, large = a.observation, b.observation
     mismatch = _not_nested(f"this {small.label} is not a special case of that {large.label}")
     y = a.scores().y
-    grid = np.linspace(y.min(), y.max(), 61)
+    grid = np.linspace(np.nanmin(y), np.nanmax(y), 61)
     if isinstance(large, ContinuousLink):
         if not (isinstance(small, Continuous) and small.has_gaussian_error):
             raise mismatch

@@ -8,9 +8,14 @@ from statsmodels.base.model import GenericLikelihoodModelResults
 
 from mixedcog import summary as summaries
 from mixedcog.plotting import figures
+<<<<<<< Updated upstream
 from mixedcog.plotting.norms import plot_centiles, plot_subject
+=======
+from mixedcog.plotting.battery import plot_information
+>>>>>>> Stashed changes
 from mixedcog.reporting import classes, means
 from mixedcog.results import (
+    battery,
     components,
     confidence,
     discrete,
@@ -80,6 +85,10 @@ class MixedResults(Fit, GenericLikelihoodModelResults):
     class_predictors = classes.class_predictors
     class_outcome = classes.class_outcome
 
+    tests = property(battery.tests)
+    specific_effects = battery.specific_effects
+    crosswalk = battery.crosswalk
+
     predict = takes_test(prediction.predict, every=True)
     get_prediction = takes_test(prediction.get_prediction)
     marginal_means = takes_test(means.marginal_means)
@@ -98,7 +107,8 @@ class MixedResults(Fit, GenericLikelihoodModelResults):
     simulate = takes_test(resampling.simulate)
     bootstrap = resampling.bootstrap
 
-    plot_link = figures.plot_link
+    plot_link = takes_test(figures.plot_link)
+    plot_information = plot_information
     plot_trajectories = takes_test(figures.plot_trajectories)
     plot_centiles = takes_test(plot_centiles)
     plot_subject = takes_test(plot_subject)

@@ -26,6 +26,7 @@ from mixedcog.plotting.profiles import (
 from mixedcog.results.components import fitted_posterior
 from mixedcog.results.estimand import normal_quantile
 from mixedcog.results.fit import Fit
+from mixedcog.results.one_test import require_one_test
 from mixedcog.results.prediction import predict
 from mixedcog.results.residuals import fittedvalues, resid_quantile
 
@@ -45,6 +46,7 @@ class _Visits:
     """The fitted rows in the order of the data, as predictions and residuals come."""
 
     def __init__(self, fit: Fit, at: Mapping[str, Any]) -> None:
+        require_one_test(fit)
         rows = fit.model.rows
         order = np.argsort(rows.positions)
         self._fit, self.frame = fit, rows.frame.iloc[order]
@@ -52,7 +54,7 @@ class _Visits:
         self.weights = fit.model.grouped.weights[fit.model.unit[order]]
         self.repeats = self.weights if fit.structure.design.freq_weights else np.ones(len(order))
         #: The rows that have the values asked for.
-        self.kept = np.ones(len(order), dtype=bool)
+        self.kept = ~np.isnan(self.y)
         for name, values in at.items():
             covariate(fit, name, "Each fixed value")
             self.kept &= self.frame[name].isin(values if np.ndim(values) else [values]).to_numpy()

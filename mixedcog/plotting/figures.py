@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mixedcog.parallel import Seed
-from mixedcog.plotting import curves, diagnostics, links
+from mixedcog.plotting import battery, curves, diagnostics, links
 from mixedcog.results.fit import Fit
 
 if TYPE_CHECKING:
@@ -26,8 +26,10 @@ def plot_link(fit: Fit, ax: Axes | None = None) -> Figure:
 
     Where the curve is flat, one point of the score spans much of the latent level: a ceiling
     or a floor. A family is drawn as its mean against its linear predictor. To overlay several
-    fits, use ``mixedcog.plot_links``.
+    fits, use ``mixedcog.plot_links``. Several tests are drawn together, as expected scores.
     """
+    if fit.structure.design.tests and not fit.structure.design.focus:
+        return battery.plot_tests(fit, ax)
     return links.plot_link(fit, ax)
 
 

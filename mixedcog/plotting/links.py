@@ -14,6 +14,7 @@ from mixedcog.plotting import style
 from mixedcog.plotting.profiles import score_name
 from mixedcog.results.fit import Fit
 from mixedcog.results.named import named
+from mixedcog.results.one_test import each_test
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -57,7 +58,8 @@ def _curve(fit: Fit) -> _Curve:
 
 def _standardised(fit: Fit) -> _Curve:
     """The curve in units in which the observed scores have mean 0 and SD 1."""
-    curve, y = _curve(fit), fit.model.scores
+    curve, is_scored = _curve(fit), ~np.isnan(fit.model.scores)
+    y = fit.model.scores[is_scored]
     finite = np.isfinite(curve.latent)
     scores, first = np.unique(curve.scores[finite], return_index=True)
     latent = curve.latent[finite][first]
@@ -68,7 +70,7 @@ def _standardised(fit: Fit) -> _Curve:
         levels = make_interp_spline(scores, latent, k=1)(y)
     else:
         levels = y - scores + latent
-    weights = fit.model.grouped.weights[fit.model.unit]
+    weights = fit.model.grouped.weights[fit.model.unit[is_scored]]
     mean = np.average(levels, weights=weights)
     sd = np.sqrt(np.average((levels - mean) ** 2, weights=weights))
     return curve._replace(latent=(curve.latent - mean) / sd)
@@ -138,7 +140,11 @@ def plot_links(
     -------
     Figure
     """
-    by_name = named(fits)
+    by_name = {
+        name if own is fit else f"{name}: {test}": own
+        for name, fit in named(fits).items()
+        for test, own in each_test(fit).items()
+    }
     curves = [(_standardised if standardise else _curve)(fit) for fit in by_name.values()]
     figure, ax = style.figure_and_axes(ax, len(curves))
     handles = [_draw(ax, curve, index) for index, curve in enumerate(curves)]

@@ -22,7 +22,8 @@ _QUANTILES = (0.1, 0.5, 0.9)
 
 def score_name(fit: Fit) -> str:
     """The score as typed; under ``cbind``, the count of correct items."""
-    return parse(fit.model.formula).outcomes[0].label
+    parsed = parse(fit.model.formula)
+    return fit.structure.design.response_name if parsed.tests else parsed.response.label
 
 
 def mean_label(fit: Fit) -> str:

@@ -12,6 +12,7 @@ from mixedcog.numerics.threads import numerical_work
 from mixedcog.params.covariance import Covariance
 from mixedcog.params.group import VARIANCES
 from mixedcog.params.layout import Point
+from mixedcog.results.common_level import common_level
 from mixedcog.results.estimand import Estimand, intervals, normal_quantile
 from mixedcog.results.fit import Fit
 from mixedcog.results.variance_intervals import profile_intervals, variance_bias, wald_is_trusted
@@ -94,6 +95,8 @@ def lasting(fit: Fit) -> dict[str, Any]:
     """What a fit keeps, with all that needs its data worked out, so that those can go."""
     if fit.model.has_data:
         fit.kept["relations"] = fit.relations.to_state()
+        if fit.structure.design.tests:
+            common_level(fit)
         for alpha in _USUAL_ALPHAS:
             _variance_intervals(fit, alpha)
     return fit.kept

@@ -17,6 +17,7 @@ from mixedcog.results.ageing import Comparison, crossing_times
 from mixedcog.results.captioned import CaptionedFrame
 from mixedcog.results.estimand import Estimand, intervals, normal_quantile
 from mixedcog.results.fit import Fit
+from mixedcog.results.one_test import require_one_test
 from mixedcog.results.prediction import by_chunk, marginal_estimand
 from mixedcog.results.quantities import Mean, quantity_of
 from mixedcog.results.targets import Targets, component_number, needed_parts, warn_outside
@@ -178,7 +179,10 @@ def odds_ratios(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
         ``odds_ratio``, ``ci_lower`` and ``ci_upper``, named as in ``params``: a term that
         differs between mass points or classes has a row for each. Intercepts are left out.
     """
+    require_one_test(fit)
     observation = fit.structure.observation
+    if fit.structure.own_parts:
+        raise ValueError("With effects that differ by test, use contrast() for one test's effects.")
     if not observation.is_logit:
         raise ValueError(
             f"The {observation.label} has no odds ratios. They need a logit model: the "
@@ -193,7 +197,7 @@ def odds_ratios(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
     positions = np.array(list(terms.values()), dtype=np.intp)
     with numerical_work():
         # Coefficients are log odds only where the error has its standard scale.
-        in_errors = fit.working.scale / fit.working.error
+        in_errors = fit.working.scale / fit.structure.error_in(fit.working)
         logs = fit.parameters.reported(fit.theta)[positions] * in_errors
         errors = fit.standard_errors(Estimand.of(logs))
         errors[fit.estimate.masked[positions]] = np.nan

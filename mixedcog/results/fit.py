@@ -17,7 +17,6 @@ from mixedcog.engine.objective import Objective
 from mixedcog.formula.derived import Relations
 from mixedcog.numerics.jet import Jet
 from mixedcog.numerics.threads import numerical_work
-from mixedcog.observation.threshold import Threshold
 from mixedcog.optimise.trust_region import Step
 from mixedcog.params.group import FIXED, Working
 from mixedcog.params.layout import Point
@@ -26,7 +25,7 @@ from mixedcog.results.estimand import Estimand
 from mixedcog.results.estimate import Estimate
 from mixedcog.results.findings import Finding
 from mixedcog.spec.model import Model
-from mixedcog.spec.structure import LINK, Structure
+from mixedcog.spec.structure import Structure
 
 _CATEGORIES = {
     "convergence": sm_exceptions.ConvergenceWarning,
@@ -197,12 +196,12 @@ class Fit:
     @property
     def thresholds(self) -> pd.Series[float]:
         """The cuts of a threshold link, on the latent scale."""
-        observation = self.structure.observation
-        if not isinstance(observation, Threshold):
+        observation, groups = self.structure.observation, self.structure.threshold_groups
+        if not groups:
             raise AttributeError(
                 f"The {observation.label} has no thresholds. Its parameters are in params."
             )
-        return self.params.iloc[self.parameters.where(LINK)]
+        return self.params.iloc[self.parameters.where(*(group.name for group in groups))]
 
     # Fit.
 

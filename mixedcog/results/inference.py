@@ -24,6 +24,7 @@ from statsmodels.stats.contrast import (
 
 from mixedcog._typing import FloatArray
 from mixedcog.numerics.threads import numerical_work
+from mixedcog.params.battery import SPECIFIC
 from mixedcog.params.group import COMPONENT, FIXED, MEMBERSHIP
 from mixedcog.results.at_means import contrasts_at_means
 from mixedcog.results.fit import Fit
@@ -147,7 +148,7 @@ def _terms(fit: Fit) -> dict[str, FloatArray]:
     """The constraints that set each term of each formula to 0."""
     design, items = fit.structure.design, fit.parameters.items
     parts = {COMPONENT: fit.structure.mixing.varying_part or ""}
-    prefixes = {FIXED: "", COMPONENT: "", MEMBERSHIP: "membership:"}
+    prefixes = {FIXED: "", COMPONENT: "", MEMBERSHIP: "membership:", SPECIFIC: "specific:"}
     positions = defaultdict(list)
     for position, item in enumerate(items):
         if item.kind != "coefficient":

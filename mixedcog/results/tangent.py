@@ -1,5 +1,6 @@
 """A distant maximum of a mixture, as the delta method at the fit should see it."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -49,7 +50,7 @@ class Tangent:
     def __init__(self, model: Model, fit: Point) -> None:
         # Of several tests, the first stands for all.
         structure, self._fit, self._parameters = model.structure.of_test(0), fit, model.parameters
-        self._data = structure.scores(model.rows, model.grouped.weights)
+        self._data = replace(model.grouped, blocks=structure.scores(model.rows).blocks)
         self._block = block = self._data.blocks[0]
         level, observation = block.linear[0], structure.observation
         weights = block.rows.spread(self._data.weights)

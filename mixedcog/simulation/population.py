@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -27,7 +26,7 @@ from mixedcog.observation.outcome import checked_range
 from mixedcog.observation.threshold import Threshold
 from mixedcog.parallel import Seed, check_count, generator
 from mixedcog.simulation.cohorts import Cohort, VisitTable
-from mixedcog.spec.draws import draw_scores
+from mixedcog.spec.draws import draw_tests
 from mixedcog.spec.structure import LINK
 
 # Stated parameters take their coding (factor levels, centres, knots) from this many subjects.
@@ -56,7 +55,7 @@ def _visits(cohort: Cohort, n_subjects: int, rng: Seed, group: str | None) -> pd
 
 
 def _score_columns(formula: str) -> list[str]:
-    """The column of the score and, if ``cbind`` has one, the column of the failures."""
+    """The column of each score and, if ``cbind`` has one, the column of the failures."""
     parsed = parse(formula)
     outcomes = [parsed.response] if parsed.total else parsed.outcomes
     if not all([name.role for name in outcome.names] == ["bare"] for outcome in outcomes):
@@ -81,9 +80,7 @@ class Population:
     def __init__(self, model: MixedModel, params: Params, cohort: Cohort) -> None:
         # Every simulated subject counts once, whatever the weights of the fit.
         design = replace(model.structure.design, weights=None, freq_weights=None)
-        observation = copy.copy(model.structure.observation)
-        if not observation.bounded:
-            observation.score_range = None  # Its draws leave the range, and must still be fitted.
+        observation = model.structure.observation.as_drawn()
         self.model = type(model)(replace(model.structure, design=design, observation=observation))
         self.cohort, self._columns = cohort, _score_columns(design.formula)
         names, stated = self.model.parameters.names, dict(params)
@@ -184,11 +181,16 @@ class Population:
         template = _visits(cohort, _TEMPLATE_SUBJECTS, 0, parsed.group or options.get("groups"))
         if cuts is not None:
             options.setdefault("score_range", (0, len(cuts) * (step or 1)))
-        score, *failures = _score_columns(formula)
-        if not failures:
-            low, high = checked_range(options.get("score_range")) or (0, step or 1)
-            scores = _scores_of_cuts(dict(params)) or list(_every_score(low, high, step))
-            template[score] = np.resize(scores, len(template))
+        columns, ranges = _score_columns(formula), options.get("score_range")
+        for score in columns if parsed.tests or len(columns) == 1 else ():
+            given = ranges.get(score) if isinstance(ranges, Mapping) else ranges
+            low, high = checked_range(given) or (0, step or 1)
+            names = [str(name).removeprefix(f"{score}:") for name in dict(params)]
+            scores = np.resize(
+                _scores_of_cuts(names) or _every_score(low, high, step), len(template)
+            )
+            # In order, so that several tests rise together.
+            template[score] = np.sort(scores) if parsed.tests else scores
         options["eval_env"] = options.get("eval_env", 0) + 1
         model = model_class(options).from_formula(formula, template, **options)
         named = dict(params)
@@ -214,13 +216,14 @@ class Population:
         rows = design.rows(visits if totals is None else visits[~np.isnan(totals)], groups=True)
         where = rows.index.to_numpy()[rows.positions]
         rows.trials = None if totals is None else totals[where]
-        scores = np.full(len(visits), np.nan)
-        if len(where):
-            scores[where] = draw_scores(structure.scores(rows), self._point, rng)
-        score, *failures = self._columns
-        visits[score] = _as_column(design, scores)
-        if failures and totals is not None:
-            visits[failures[0]] = _as_column(design, totals - scores)
+        drawn = draw_tests(structure, rows, self._point, rng) if len(where) else {}
+        levels = design.test_levels or {design.response_name: design.response_levels}
+        for column, name in zip(self._columns, levels, strict=False):
+            scores = np.full(len(visits), np.nan)
+            scores[where] = drawn.get(name, np.nan)
+            visits[column] = _as_column(levels[name], scores)
+        if totals is not None and len(self._columns) > 1:
+            visits[self._columns[1]] = _as_column(None, totals - scores)
         return visits
 
     def __repr__(self) -> str:
@@ -280,10 +283,10 @@ def _named_cuts(model: MixedModel, cuts: Sequence[float] | FloatArray) -> dict[s
     return dict(zip(names, cuts, strict=True))
 
 
-def _as_column(design: Design, scores: FloatArray) -> Any:
+def _as_column(levels: tuple[Any, ...] | None, scores: FloatArray) -> Any:
     """Scores as a user would hold them: labels, whole numbers or floats."""
-    if design.response_levels is not None:
+    if levels is not None:
         codes = np.nan_to_num(scores, nan=-1).astype(np.intp)
-        return pd.Categorical.from_codes(codes, pd.Index(design.response_levels), ordered=True)
+        return pd.Categorical.from_codes(codes, pd.Index(levels), ordered=True)
     is_whole = (scores == np.rint(scores)).all() and np.abs(scores).max(initial=0) < 2**53
     return scores.astype(np.int64) if is_whole else scores

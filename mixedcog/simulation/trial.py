@@ -14,6 +14,7 @@ from mixedcog.formula import parse
 from mixedcog.formula.errors import listing
 from mixedcog.models.base import MixedModel
 from mixedcog.models.results import MixedResults
+from mixedcog.observation.battery import Battery
 from mixedcog.params.group import VARIANCES
 from mixedcog.results.statistic import Statistic
 from mixedcog.simulation.population import Population, model_class
@@ -62,7 +63,14 @@ def _build(
         options = {"formula": design.formula, **analysis}
         if not parse(options["formula"]).has_random:
             options.setdefault("groups", design.group)
-        if observation.bounded:
+        if isinstance(observation, Battery):
+            ranges = {name: link.score_range for name, link in observation.links.items()}
+            tests = [x.label for x in parse(options["formula"]).outcomes if x.label in ranges]
+            options.setdefault(
+                "score_range",
+                {x: ranges[x] for x in tests} if tests[1:] else ranges.get("".join(tests)),
+            )
+        elif observation.bounded:
             options.setdefault("score_range", observation.score_range)
         if not options.keys() & {"family", "mixing"}:
             options.setdefault("latent_scale", population.model.structure.latent_scale)
@@ -83,6 +91,7 @@ def _scale(model: MixedModel) -> tuple[Any, ...]:
         structure.observation.coefficient_scale,
         structure.observation.is_logit,
         structure.latent_scale,
+        structure.design.tests[:1] if structure.latent_scale == "residual" else (),
     )
 
 
