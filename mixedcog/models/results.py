@@ -8,11 +8,8 @@ from statsmodels.base.model import GenericLikelihoodModelResults
 
 from mixedcog import summary as summaries
 from mixedcog.plotting import figures
-<<<<<<< Updated upstream
-from mixedcog.plotting.norms import plot_centiles, plot_subject
-=======
 from mixedcog.plotting.battery import plot_information
->>>>>>> Stashed changes
+from mixedcog.plotting.norms import plot_centiles, plot_subject
 from mixedcog.reporting import classes, means
 from mixedcog.results import (
     battery,
