@@ -23,6 +23,8 @@ from mixedcog.params.covariance import Covariance, triangle_entries
 from mixedcog.params.group import Group
 from mixedcog.spec.part import Part
 
+#: In closed form, time and memory grow with the cube of this.
+MOST_EFFECTS = 250
 _ONE_ENTRY = triangle_entries([[0]])
 
 
@@ -149,6 +151,16 @@ def level_parts(design: Design, rows: Rows, mixing: Mixing, unit: float) -> list
             )
         parts.append(Families(grouping, unit, len(members.counts)))
     return parts
+
+
+def check_size(data: GroupedData) -> None:
+    """Raise if a subject or a family has more effects than even the closed form takes."""
+    if data.n_random > MOST_EFFECTS:
+        raise ValueError(
+            f"One subject or family would have {data.n_random:,} random effects, counting one for "
+            f"each visit in a serial process, and the limit is {MOST_EFFECTS}. Thin or average "
+            "the visits of the longest series."
+        )
 
 
 def check_visits(data: GroupedData, parts: tuple[Part, ...], identifies_one_score: bool) -> None:

@@ -15,7 +15,7 @@ from mixedcog.engine.markov import Exponential, Markov, Wiener
 from mixedcog.formula import Design, Rows
 from mixedcog.formula.disclosure import rounded
 from mixedcog.numerics.jet import Jet
-from mixedcog.params.group import VARIANCES, Group, Parameter, Working
+from mixedcog.params.group import COVARIANCE, VARIANCES, Group, Parameter, Working
 from mixedcog.params.layout import Point
 from mixedcog.spec.levels import single_variance, with_places
 from mixedcog.spec.part import Part
@@ -86,7 +86,7 @@ class Rate(Group):
     step: float
 
     def initial(self) -> FloatArray:
-        return np.log([0.4])
+        return np.log([0.2])
 
     def parameters(self, components: Any) -> list[Parameter]:
         return [Parameter("rate(serial)", self.name, "positive")]
@@ -152,7 +152,9 @@ class Autoregression(Process):
         return [SERIAL] * (level == "subject")
 
     def start(self, point: Point, data: GroupedData) -> Point:
-        return point.replace({SERIAL: min(data.error_scale(point), 1.0)})
+        # A slow process takes over some of what the subject's own effects seemed to explain.
+        sd = min(data.error_scale(point), 1.0)
+        return point.replace({SERIAL: sd, COVARIANCE: 0.7 * point[COVARIANCE]})
 
     def facts(self) -> Iterator[tuple[str, str]]:
         yield "Serial correlation", f"AR1 in {self.time}"

@@ -239,6 +239,52 @@ def test_too_many_visits_for_an_integral_are_refused_at_once():
         mc.latent_process("y ~ (1|id)", long.assign(y=long.t % 3), serial=mc.AR1("t"))
 
 
+def test_too_many_visits_for_the_closed_form_are_refused_at_once():
+    long = pd.DataFrame({"id": np.repeat([1, 2], 300), "t": np.tile(np.arange(300.0), 2)})
+    with pytest.raises(ValueError, match="301 random effects.*limit is 250"):
+        mc.mixed_gamlss(
+            "y ~ (1|id)", long.assign(y=long.t % 3), family="normal", serial=mc.AR1("t")
+        )
+
+
+def test_long_series():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"family": 0, "id": np.repeat([0, 1, 2], [70, 66, 20]), "wave": 0})
+    data = data.assign(t=rng.uniform(0, 30, 156), y=rng.normal(size=156))
+    model = normal("AR1", data)
+    params = {name: TRUTH[name] for name in model.parameters.names}
+    expected = stats.multivariate_normal(*moments(params, data)).logpdf(data.y)
+    assert model.loglike(params) == pytest.approx(expected)
+    for k, name in enumerate(params):
+        up, down = (params | {name: params[name] + step} for step in (1e-5, -1e-5))
+        slope = (model.score(up) - model.score(down)) / 2e-5
+        assert_allclose(model.hessian(params)[k], slope, 1e-4, 1e-4)
+
+
+def test_several_tests_share_the_process_the_visit_and_the_family():
+    rng = np.random.default_rng(3)
+    data = ONCE.assign(other=np.where(rng.random(len(ONCE)) < 0.2, np.nan, ONCE.y))
+    data["other"] += rng.normal(size=len(data))
+    data["y"] += rng.normal(size=len(data))
+    formula, serial = "~ t + (1|family/id) + (1|id:wave)", mc.AR1("t")
+    wide = mc.latent_process(f"y + other {formula}", data, link="linear", serial=serial).fit()
+    assert wide.converged
+    # With linear links, the tests are one score's replicates once each is on the latent scale.
+    long = data.melt(["family", "id", "wave", "t"], ["y", "other"], "test", "value").dropna()
+    params, first = wide.params, (long.test == "y").to_numpy()
+    location, scale = (np.where(first, *params.filter(like=x)) for x in LINEAR)
+    errors = np.where(first, 1.0, params.filter(like="sd(").item())
+    total = covariance(long, long, params, 0) + np.diag(errors**2)
+    level = stats.multivariate_normal(params["t"] * long.t, total)
+    expected = level.logpdf((long.value - location) / scale) - np.log(scale).sum()
+    assert wide.llf == pytest.approx(expected)
+    new = data.iloc[:30].assign(t=data.t + 0.2, wave=99)
+    pull = np.linalg.solve(total, (long.value - location) / scale - level.mean)
+    latent = params["t"] * new.t + covariance(new, long, params, 0) @ pull
+    found = wide.predict(new, level="subject", which="latent", test="other")
+    assert_allclose(found, latent, atol=1e-7)
+
+
 def test_published_fits(paquid):
     data, formula = paquid.assign(t=(paquid.age - 65) / 10), "MMSE ~ t*CEP + (t|ID)"
     beta = {"link": "beta", "score_range": (0, 30)}
