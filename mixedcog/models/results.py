@@ -90,8 +90,6 @@ class MixedResults(Fit, GenericLikelihoodModelResults):
     get_prediction = takes_test(prediction.get_prediction)
     marginal_means = takes_test(means.marginal_means)
     slopes = takes_test(means.slopes)
-    marginal_means = means.marginal_means
-    slopes = means.slopes
     quantiles = takes_test(norms.quantiles, every=True)
     centile = takes_test(norms.centile, every=True)
     contrast = takes_test(effects.contrast)
