@@ -8,11 +8,8 @@ from statsmodels.base.model import GenericLikelihoodModelResults
 
 from mixedcog import summary as summaries
 from mixedcog.plotting import figures
-<<<<<<< Updated upstream
-from mixedcog.plotting.norms import plot_centiles, plot_subject
-=======
 from mixedcog.plotting.battery import plot_information
->>>>>>> Stashed changes
+from mixedcog.plotting.norms import plot_centiles, plot_subject
 from mixedcog.reporting import classes, means
 from mixedcog.results import (
     battery,
@@ -93,8 +90,6 @@ class MixedResults(Fit, GenericLikelihoodModelResults):
     get_prediction = takes_test(prediction.get_prediction)
     marginal_means = takes_test(means.marginal_means)
     slopes = takes_test(means.slopes)
-    marginal_means = means.marginal_means
-    slopes = means.slopes
     quantiles = takes_test(norms.quantiles, every=True)
     centile = takes_test(norms.centile, every=True)
     contrast = takes_test(effects.contrast)
