@@ -8,9 +8,16 @@ import numpy as np
 
 from mixedcog._typing import FloatArray
 
+# Matrices wider than this are faster one at a time: in products, and in inverses.
+_WIDE, _WIDE_INVERSE = 12, 64
+
 
 def invert(matrices: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Inverses and log-determinants of positive definite matrices, shaped (q, q, ...)."""
+    if len(matrices) > _WIDE_INVERSE:
+        sign, log_determinant = np.linalg.slogdet(matrices.T)
+        if (sign > 0).all():
+            return np.ascontiguousarray(np.linalg.inv(matrices.T).T), log_determinant.T
     work = matrices.copy()
     pivots = np.empty(matrices.shape[1:])
     for k in range(len(work)):
@@ -63,6 +70,9 @@ def product(left: FloatArray, right: FloatArray) -> FloatArray:
     if left.shape[-1] == 1:
         flat = left[..., 0] @ right.reshape(*right.shape[:-2], -1)
         return flat.reshape(*flat.shape[:-1], *right.shape[-2:])
+    if left.shape[-2] > _WIDE:
+        left, right = (np.ascontiguousarray(np.moveaxis(x, -1, -3)) for x in (left, right))
+        return np.ascontiguousarray(np.moveaxis(left @ right, -3, -1))
     result: FloatArray = np.einsum("...abn,...bcn->...acn", left, right)
     return result
 
@@ -71,6 +81,9 @@ def apply(matrices: FloatArray, vectors: FloatArray) -> FloatArray:
     """``matrix @ vector`` for stacks shaped (a, b, n or 1) and (..., b, n)."""
     if matrices.shape[-1] == 1:
         return matrices[..., 0] @ vectors
+    if matrices.shape[1] > _WIDE and vectors.ndim > 2 and vectors.shape[-1] > 1:
+        applied = product(vectors.reshape(-1, *vectors.shape[-2:]), matrices.swapaxes(0, 1))
+        return applied.reshape(*vectors.shape[:-2], *applied.shape[-2:])
     result: FloatArray = np.einsum("abn,...bn->...an", matrices, vectors)
     return result
 

@@ -14,7 +14,7 @@ from mixedcog.observation.outcome import Outcome
 from mixedcog.spec import checks
 from mixedcog.spec.battery import BatteryStructure
 from mixedcog.spec.coordinates import Coordinates, row_repeats
-from mixedcog.spec.levels import check_visits, level_parts
+from mixedcog.spec.levels import check_size, check_visits, level_parts
 from mixedcog.spec.serial import Serial, serial_parts
 from mixedcog.spec.structure import Structure
 
@@ -131,6 +131,7 @@ def with_levels(structure: Structure, rows: Rows, serial: Serial | None) -> Stru
     structure = replace(structure, parts=(*parts, *structure.parts))
     with numerical_work():
         data = structure.joined(structure.observed(rows), rows)
+    check_size(data)
     check_visits(data, structure.parts, observation.identifies_single_visits(rows.trials))
     if not ClosedForm.suits(data):
         check_dimensions(data.n_random)
