@@ -21,7 +21,7 @@ from mixedcog.params.layout import Point
 from mixedcog.results.estimand import Estimand, intervals, normal_quantile
 from mixedcog.results.fit import Fit
 from mixedcog.results.subjects import conditioned
-from mixedcog.spec.event.part import EventPart, event_of
+from mixedcog.spec.event.part import EventPart, event_of, without_hazards
 from mixedcog.spec.event.paths import chunks_of
 from mixedcog.spec.event.reading import Subjects, follow_up_of
 from mixedcog.spec.model import Model
@@ -52,7 +52,7 @@ def with_finer_hazard(model: AnyModel, point: Point) -> AnyModel | None:
     n, structure = model.grouped.n_subjects, model.structure
     some = np.unique(np.linspace(0, n - 1, min(n, _CHECKED)).astype(np.intp))
     data, follow_up = model.grouped.take(some), follow_up.take(some)
-    scores = data.blocks[: -len(part.causes)]
+    scores = without_hazards(data).blocks
     with numerical_work():
         # The error over the random effects is all but the same in the two, and cancels.
         datas = data, replace(data, blocks=(*scores, *finer.blocks(structure, follow_up)))
@@ -198,7 +198,7 @@ def predict_event(
     past = history.iloc[np.sort(visits.positions[is_past])]
     past = past.drop(columns={part.option.surv.status} - set(design.variables), errors="ignore")
     rows, likelihood = conditioned(fit, past)
-    seen = design.rows(past, groups=True)
+    seen, scores = design.rows(past, groups=True), without_hazards(likelihood.data)
     follow_up = follow_up_of(seen, design, time).take(seen.ids.get_indexer(rows.ids))
     where = visits.ids.get_indexer(rows.ids)
     follow_up = replace(follow_up, entry=landmarks[where], exit=landmarks[where])
@@ -207,7 +207,7 @@ def predict_event(
     with numerical_work():
         for some in chunks_of(len(where), 1000):
             for k, length in enumerate(horizons.tolist()):
-                risks = _risks(fit, part, likelihood.data.take(some), follow_up.take(some), length)
+                risks = _risks(fit, part, scores.take(some), follow_up.take(some), length)
                 found[:, where[some], k] = risks.value.T, fit.standard_errors(risks).T
     risk, se = found[..., 1:].reshape(2, -1)
     index = pd.MultiIndex.from_product(

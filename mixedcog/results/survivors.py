@@ -23,9 +23,9 @@ from mixedcog.results.events import event_part
 from mixedcog.results.fit import Fit
 from mixedcog.results.quantities import Quantity
 from mixedcog.results.targets import Targets
-from mixedcog.spec.event.hazard import LARGEST_LOG_HAZARD, Exposure, Hazard, affine_log_hazard
+from mixedcog.spec.event.hazard import LARGEST_LOG_HAZARD, Exposure, affine_log_hazard
 from mixedcog.spec.event.option import EVENT, EVENT_TIME
-from mixedcog.spec.event.part import censored_at, event_of
+from mixedcog.spec.event.part import censored_at, event_of, without_hazards
 from mixedcog.spec.event.paths import chunks_of
 from mixedcog.spec.event.reading import follow_up_of
 
@@ -205,7 +205,6 @@ def surviving(
     times = np.asarray(targets.source._columns[str(part.option.time)])[_source_rows(targets)]
     origin = np.full(len(times), part.baseline.origin)
     follow_up = censored_at(replace(follow_up.take(subject), entry=origin), times)
-    scores = [block for block in likelihood.data.blocks if not isinstance(block.family, Hazard)]
-    data = replace(likelihood.data, blocks=tuple(scores)).take(subject)
+    data = without_hazards(likelihood.data).take(subject)
     data = replace(data, blocks=(*data.blocks, *part.blocks(structure, follow_up)))
     return Likelihood.of(data).settled(fit.point, strict=fit.converged)

@@ -26,7 +26,15 @@ from mixedcog.observation.outcome import checked_range
 from mixedcog.observation.threshold import Threshold
 from mixedcog.parallel import Seed, check_count, generator
 from mixedcog.simulation.cohorts import Cohort, VisitTable
+from mixedcog.simulation.events import (
+    after_fates,
+    as_fatal,
+    draw_fates,
+    planned_visits,
+    with_stand_in_events,
+)
 from mixedcog.spec.draws import draw_tests
+from mixedcog.spec.event.part import event_of
 from mixedcog.spec.structure import LINK
 
 # Stated parameters take their coding (factor levels, centres, knots) from this many subjects.
@@ -108,7 +116,7 @@ class Population:
         cohort : callable, optional
             Such as `AgeingCohort`, with a column for each covariate of the formula; its
             ``id`` takes the name of the formula's group. By default, the fitted subjects'
-            visits and covariates, resampled.
+            visits and covariates, resampled; those that an event cut short are continued.
         params : dict, optional
             Values that replace the estimates, by their names in ``results.params``.
             ``{"age:educ": 0}`` makes that null hypothesis true.
@@ -127,7 +135,9 @@ class Population:
                     'AgeingCohort() or VisitTable(data, "id").'
                 )
             weights = design.weights or design.freq_weights
-            cohort = VisitTable(model.rows.frame, design.group, weights=weights)
+            event = event_of(model.structure.parts)
+            visits = planned_visits(model, event) if event else model.rows.frame
+            cohort = VisitTable(visits, design.group, weights=weights)
         population = cls(
             model, {**results.params, **dict({} if params is None else params)}, cohort
         )
@@ -165,7 +175,9 @@ class Population:
         **options
             As for `LatentProcessModel.from_formula` or, if there is a ``family``,
             `MixedGAMLSS.from_formula`: ``link``, ``score_range``, ``mixing`` and so on. A
-            spline link's knots are equally spaced unless they are listed.
+            spline link's knots are equally spaced unless they are listed. An ``event`` ends the
+            visits. Unless the cohort has its columns of entry and exit, follow-up runs from the
+            first planned visit to the last.
 
         Examples
         --------
@@ -192,7 +204,12 @@ class Population:
             # In order, so that several tests rise together.
             template[score] = np.sort(scores) if parsed.tests else scores
         options["eval_env"] = options.get("eval_env", 0) + 1
+        if options.get("event") is not None:
+            group = parsed.group or options.get("groups")
+            template = with_stand_in_events(options["event"], template, group, dict(params))
         model = model_class(options).from_formula(formula, template, **options)
+        if event := event_of(model.structure.parts):
+            model = type(model)(as_fatal(model.structure, event))
         named = dict(params)
         if cuts is not None:
             named |= _named_cuts(model, cuts)
@@ -216,7 +233,10 @@ class Population:
         rows = design.rows(visits if totals is None else visits[~np.isnan(totals)], groups=True)
         where = rows.index.to_numpy()[rows.positions]
         rows.trials = None if totals is None else totals[where]
-        drawn = draw_tests(structure, rows, self._point, rng) if len(where) else {}
+        event, effects = event_of(structure.parts), None
+        if event:
+            effects, fates = draw_fates(structure, event, self._point, visits, rows, rng)
+        drawn = draw_tests(structure, rows, self._point, rng, effects) if len(where) else {}
         levels = design.test_levels or {design.response_name: design.response_levels}
         for column, name in zip(self._columns, levels, strict=False):
             scores = np.full(len(visits), np.nan)
@@ -224,6 +244,9 @@ class Population:
             visits[column] = _as_column(levels[name], scores)
         if totals is not None and len(self._columns) > 1:
             visits[self._columns[1]] = _as_column(None, totals - scores)
+        if event:
+            subject = rows.ids.get_indexer(pd.Index(Table(visits).ids(str(design.group))))
+            return after_fates(event, visits, subject, fates)
         return visits
 
     def __repr__(self) -> str:

@@ -58,7 +58,10 @@ def _build(
 ) -> MixedModel | MixedResults:
     design, observation = population.model.structure.design, population.model.structure.observation
     if analysis is None:
-        return population.model.with_rows(design.rows(data, response=True, groups=True))
+        rows = design.rows(data, response=True, groups=True)
+        for part in population.model.structure.parts:
+            rows = part.with_history(rows, data, design)
+        return population.model.with_rows(rows)
     if isinstance(analysis, Mapping):
         options = {"formula": design.formula, **analysis}
         if not parse(options["formula"]).has_random:

@@ -42,6 +42,21 @@ class Hazard(Family):
         return Density(eta, lambda every: Derivatives([response.y + lost], {(0, 0): lost}))
 
 
+class HazardBlock(Block):
+    """The pseudo-rows of one cause."""
+
+    def collapses(self, point: Point) -> bool:
+        """Whether a class's own baseline puts all its events within 1% of their follow-up."""
+        if point.n_components == 1 or not point.layout.by_name[self.linear[0].groups[0]].by_class:
+            return False
+        assert isinstance(self.response, Exposure)
+        at = BlockAt(self, placed_predictors(self, point), {}, {})
+        density = self.rows.total(at.joined(at.centres)[0].log)
+        ended = self.rows.total(self.response.y) > 0
+        lengths = self.rows.total(self.response.length)[ended]
+        return bool((density[:, ended] + np.log(lengths) > np.log(100.0)).any())
+
+
 def log_hazard(own: Local, *pairs: Local) -> Local:
     """The baseline and covariates, plus the level and the slope, each times its coefficient."""
     for feature, coefficient in zip(pairs[::2], pairs[1::2], strict=True):

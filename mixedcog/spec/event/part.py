@@ -18,6 +18,7 @@ from mixedcog.formula.disclosure import rounded_knots
 from mixedcog.formula.errors import count
 from mixedcog.formula.follow_up import FollowUp
 from mixedcog.formula.labels import Level
+from mixedcog.formula.table import Table
 from mixedcog.params.coefficients import Coefficients
 from mixedcog.params.group import Group
 from mixedcog.spec.event.baseline import Baseline, Nodes
@@ -26,11 +27,12 @@ from mixedcog.spec.event.hazard import (
     BaselineCoefficients,
     Exposure,
     Hazard,
+    HazardBlock,
     log_hazard,
     over_shape,
 )
 from mixedcog.spec.event.option import EVENT, Event
-from mixedcog.spec.event.reading import read_history
+from mixedcog.spec.event.reading import follow_up_of, read_history
 from mixedcog.spec.part import Coding, Part
 
 # The step of the slope's central difference, as a share of the follow-up.
@@ -192,7 +194,7 @@ class EventPart(Part):
                 linear += [feature, Linear((group,), unit)]
             events = np.zeros(len(visit)) if cause is None else (cause == number).astype(float)
             response, join = Exposure(events, length=nodes.weight), log_hazard if groups else None
-            blocks.append(Block(segments, tuple(linear), Hazard(), response, join=join))
+            blocks.append(HazardBlock(segments, tuple(linear), Hazard(), response, join=join))
         return tuple(blocks)
 
     def nodes(
@@ -255,7 +257,15 @@ class EventPart(Part):
         return self.survival(coding, data, follow_up, entry)
 
     def with_history(self, rows: Rows, data: Any, design: Design) -> Rows:
-        return read_history(self.option, self.statuses, self.baseline.origin, design, rows, data)
+        option, origin = self.option, self.baseline.origin
+        if all(map(Table(data).find, filter(None, option.surv[:3]))):
+            return read_history(option, self.statuses, origin, design, rows, data)
+        if option.time is None or any(self.tally.later_scores):
+            return rows
+        # The event ends the visits, so they show that it had not happened by the last of them.
+        seen = follow_up_of(rows, design, option.time)
+        last = np.asarray(seen.columns[option.time])[seen.starts + seen.counts - 1]
+        return replace(rows, follow_up=replace(seen, entry=np.full(len(last), origin), exit=last))
 
     # Output.
 
@@ -329,6 +339,11 @@ def with_membership(data: GroupedData, coding: Coding, follow_up: FollowUp) -> G
         return data
     first = coding.design.rows(follow_up.frame(follow_up.starts), parts=["membership"])
     return replace(data, membership=whitener.T @ first.matrices["membership"].T)
+
+
+def without_hazards(data: GroupedData) -> GroupedData:
+    """The data of the scores alone."""
+    return replace(data, blocks=tuple(x for x in data.blocks if not isinstance(x.family, Hazard)))
 
 
 def event_of(parts: tuple[Part, ...]) -> EventPart | None:

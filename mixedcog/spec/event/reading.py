@@ -156,12 +156,9 @@ def read_history(
     rows: Rows,
     data: Any,
 ) -> Rows:
-    """New subjects' rows with their events, if the data has those columns."""
-    table, surv = Table(data), event.surv
-    if any(table.find(name) is None for name in filter(None, surv[:3])):
-        return rows
+    """New subjects' rows with their events."""
     assert design.group is not None
-    subjects = Subjects(table, design.group, rows.ids)
+    subjects = Subjects(Table(data), design.group, rows.ids)
     entry, exit, cause = read_outcomes(event, statuses, subjects)
     entry = np.fmax(entry, origin)
     check_order(event, subjects, entry, exit)
