@@ -15,7 +15,8 @@ from mixedcog._typing import FloatArray, IntArray
 from mixedcog.formula.derived import shown
 from mixedcog.formula.errors import listing
 from mixedcog.plotting.estimates import plot_estimates
-from mixedcog.report import Report, Table, format_number, format_pvalue
+from mixedcog.report import Report, Table
+from mixedcog.reporting.sections import estimate_cells
 from mixedcog.results.bands import PredictionResults
 from mixedcog.results.captioned import CaptionedFrame
 from mixedcog.results.estimand import Estimand
@@ -169,19 +170,13 @@ class Estimates:
 
     def summary(self, alpha: float = 0.05) -> Report:
         """``summary_frame`` as text, HTML or LaTeX."""
-        frame, level = self.summary_frame(alpha), f"{100 * (1 - alpha):g}%"
-        headings = ["Estimate", "SE", f"{level} lower", f"{level} upper"]
-        names = dict(zip(frame.columns, headings, strict=False)) | {"p": "p", "fmi": "FMI"}
-        cells = {
-            names[x]: list(map(format_pvalue if x == "p" else format_number, frame[x]))
-            for x in frame.columns
-        }
+        cells = estimate_cells(self.summary_frame(alpha), alpha)
         keys = self.index.to_frame().itertuples(index=False)
         bases = {name: f" vs {shown(value)}" for name, value in self._references}
         ends = [bases.get(name, "") for name in self.index.names]
         rows = [", ".join(shown(x) + end for x, end in zip(key, ends, strict=True)) for key in keys]
         labels = pd.Index(rows, name=", ".join(self._at))
-        return Report(self._title, tables=[Table("", pd.DataFrame(cells, labels), self._notes)])
+        return Report(self._title, tables=[Table("", cells.set_axis(labels), self._notes)])
 
     def __repr__(self) -> str:
         return self.summary().as_text()

@@ -10,7 +10,7 @@ import pandas as pd
 
 from mixedcog.formula.errors import listing
 from mixedcog.parallel import check_count
-from mixedcog.params.group import FIXED, VARIANCES, Parameter
+from mixedcog.params.group import COMPONENT, FIXED, VARIANCES, Parameter
 from mixedcog.params.link import LinkParameters
 from mixedcog.report import Report, Table
 from mixedcog.reporting.pooling import PooledResults
@@ -20,12 +20,17 @@ from mixedcog.results.estimand import normal_quantile
 from mixedcog.results.fit import Fit
 from mixedcog.results.inference import effects_at_means
 from mixedcog.results.named import named
+from mixedcog.spec.event.part import event_of
 
 Results = Fit | PooledResults
 
 
 class ModelTable(Report):
     """What ``table`` returns: ``as_text()``, ``as_html()``, ``as_latex()`` or ``as_frame()``."""
+
+    def as_text(self, width: int = 200) -> str:
+        """Aligned plain text. The models stay side by side up to this width."""
+        return super().as_text(width)
 
     def as_frame(self) -> pd.DataFrame:
         """The cells as text, with a column for each model."""
@@ -37,8 +42,11 @@ def _fits(results: Results) -> list[Fit]:
 
 
 def _is_shown(fit: Fit, item: Parameter) -> bool:
-    """A link's parameters describe the test, and a journal's table leaves them out."""
-    return not isinstance(fit.structure.layout.by_name[item.group], LinkParameters)
+    """A journal leaves out what only gives a shape, as cuts and a baseline hazard do."""
+    if isinstance(fit.structure.layout.by_name[item.group], LinkParameters):
+        return False
+    is_described = item.group in (FIXED, COMPONENT, *fit.structure.observation.scale_names)
+    return item.kind != "location" or is_described or section_of(fit, item) == VARIANCES
 
 
 def _default_terms(fits: list[Fit]) -> list[str]:
@@ -93,13 +101,19 @@ def _notes(models: Mapping[str, Results], labels: Mapping[str, str], alpha: floa
             "or at its origin, which may lie outside the data."
         )
     kinds = {
-        (x.nobs, x.n_groups, x.structure.design.response_name, x.structure.observation.discrete)
+        (
+            x.nobs,
+            x.n_groups,
+            x.structure.design.response_name,
+            x.structure.observation.discrete,
+            event_of(x.structure.parts) is None,
+        )
         for x in models.values()
         if isinstance(x, Fit)
     }
     if len(kinds) > 1:
         yield (
-            "The AICs cannot be compared: the models differ in their rows or scores, or mix "
+            "The AICs cannot be compared: the models differ in their rows, scores or events, or mix "
             "densities with probabilities."
         )
 
@@ -120,7 +134,7 @@ def table(
         Fits, or what ``pool`` made of them, under the headings of their columns.
     terms : list or dict, optional
         The parameters to show, in order; a dict also gives each a label. By default, all but
-        those of a link.
+        those of a link or a baseline hazard.
     digits : int, optional
         Decimals. By default 2, or more where an interval needs them.
     alpha : float

@@ -14,10 +14,10 @@ from mixedcog._warn import warn
 from mixedcog.formula.errors import count, listing
 from mixedcog.numerics.threads import numerical_work
 from mixedcog.params.link import LinkParameters
-from mixedcog.report import Report, Table, format_number, format_pvalue
+from mixedcog.report import Report, Table
 from mixedcog.reporting.estimates import Estimates
 from mixedcog.reporting.means import marginal_means, slopes
-from mixedcog.reporting.sections import section_of
+from mixedcog.reporting.sections import estimate_cells, section_of
 from mixedcog.results.estimand import intervals
 from mixedcog.results.fit import Fit
 from mixedcog.results.inference import cov_params
@@ -109,16 +109,13 @@ class PooledResults:
 
     def summary(self, alpha: float = 0.05) -> Report:
         """The pooled estimates, as text, HTML or LaTeX."""
-        first, bounds, level = self.fits[0], self.conf_int(alpha), f"{100 * (1 - alpha):g}%"
-        numbers = {"Estimate": self.params, "SE": self.bse}
-        numbers |= {f"{level} lower": bounds[0], f"{level} upper": bounds[1]}
-        cells = pd.DataFrame(numbers).map(format_number)
-        cells["p"] = list(map(format_pvalue, self.pvalues))
-        cells["FMI"] = ["" if np.isnan(x) else f"{x:.2f}" for x in self.frac_miss_info]
+        first, bounds = self.fits[0], self.conf_int(alpha)
+        numbers = {"estimate": self.params, "se": self.bse, "p": self.pvalues}
+        numbers |= {"ci_lower": bounds[0], "ci_upper": bounds[1], "fmi": self.frac_miss_info}
         titles = np.array([section_of(first, item) for item in self.parameters.items])
         tables = [
-            Table(str(title), part.loc[:, (part != "").any()])
-            for title, part in cells.groupby(titles, sort=False)
+            Table(str(title), estimate_cells(part, alpha))
+            for title, part in pd.DataFrame(numbers).groupby(titles, sort=False)
         ]
         facts = [
             ("Formula", first.model.formula),

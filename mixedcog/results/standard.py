@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -134,6 +134,15 @@ class Standard:
         pinned = fixed.keys() & {relation.target for relation in relations.relations}
         varied = [name for name in variables if name in (*at, moving) and name not in pinned]
         plan = relations.plan(variables, varied, fixed)
+        # Other columns are held only if one that is needed follows them.
+        for step in reversed(plan.steps):
+            if step.target in needed:
+                needed.update([step.source] if isinstance(step, Drift) else step.sources)
+        steps, held = (
+            [x for x in plan.steps if x.target in needed],
+            [x for x in plan.held if x in needed],
+        )
+        plan = replace(plan, steps=steps, held=held)
         own = [moving] if moving is not None and moving not in at else []
         columns, has_items = list(dict.fromkeys(_kept_columns(plan) + own)), counts_items(structure)
 
@@ -162,7 +171,8 @@ class Standard:
             weights = (
                 np.ones(len(first)) if rows.weights is None else rows.weights[rows.subject[first]]
             )
-            who = f"the {count(fit.n_groups, 'subject')}"
+            n = round(weights.sum()) if design.freq_weights else len(first)
+            who = f"the {count(n, 'subject')}"
             who += f" {when}" * any(name in relations.changing for name in columns)
         else:
             frame, weights, who = pd.DataFrame(index=[0]), np.ones(1), ""
