@@ -89,6 +89,7 @@ def test_table_has_each_models_numbers(data, fits):
     assert frame.loc["t:educ", "A"] == f"{first.params['t:educ']:.2f} ({lower:.2f}, {upper:.2f})"
     assert frame.loc["t:educ", "B"] == "" and not frame.index.str.startswith("cut").any()
     assert frame.loc["AIC"].tolist() == [f"{first.aic:.1f}", f"{fits[0].aic:.1f}", ""]
+    assert found.as_text().count("Subjects") == 1
     assert "AICs cannot be compared" in found.as_text()
     with pytest.raises(ValueError, match="'sex'"):
         mc.table([first], terms=["sex"])

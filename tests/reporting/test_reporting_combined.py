@@ -59,7 +59,7 @@ def test_they_are_pooled_tabulated_and_bootstrapped(fit):
     np.testing.assert_allclose(slope(pooled).summary_frame().iloc[0, :5], expected)
     assert "educ" in pooled.summary().as_text()
     rows = mc.table({"fit": fit, "pooled": pooled}).as_frame().index
-    assert "educ" in rows and not rows.str.contains("cut|link|baseline").any()
+    assert "educ" in rows and not rows.str.contains("cut|link|knot").any()
     replicates = fit.bootstrap(2, rng=0, statistic=slope).params
     assert (np.abs(replicates - expected["estimate"]) < 5 * expected["se"]).sum().item() == 2
 
