@@ -92,12 +92,12 @@ class Report:
         """The formatted cells of each table."""
         return [table.frame for table in self.sections if len(table.frame.columns)]
 
-    def as_text(self) -> str:
-        """Aligned plain text, 80 columns wide; a table of too many columns continues below itself."""
+    def as_text(self, width: int = _WIDTH) -> str:
+        """Aligned plain text. A table wider than ``width`` continues below itself."""
         blocks = [
             [line for alert in self.alerts for line in _wrap(alert, "Warning: ")],
             _text_facts(self.facts),
-            *map(_text_table, self.sections),
+            *(_text_table(table, width) for table in self.sections),
             [line for note in self.notes for line in _wrap(note, "Note: ")],
         ]
         body = "\n\n".join("\n".join(block) for block in blocks if block)
@@ -224,10 +224,10 @@ def _align_decimals(cells: Sequence[str]) -> list[str]:
     ]
 
 
-def _with_labels_above(grid: _Grid) -> _Grid:
+def _with_labels_above(grid: _Grid, page: int) -> _Grid:
     """A label that would push columns off the page goes on a line of its own, above its cells."""
     header, *rows = grid
-    room = max(_WIDTH - sum(width + len(_GAP) for width in _column_widths(grid)[1:]), _LABEL_ROOM)
+    room = max(page - sum(width + len(_GAP) for width in _column_widths(grid)[1:]), _LABEL_ROOM)
     lines = [header]
     for label, *cells in rows:
         if _display_width(label) > room and any(cells):
@@ -237,17 +237,17 @@ def _with_labels_above(grid: _Grid) -> _Grid:
     return lines
 
 
-def _text_table(table: Table) -> list[str]:
+def _text_table(table: Table, page: int) -> list[str]:
     notes = [line for note in table.notes for line in _wrap(note)]
     if table.frame.columns.empty:
         return _wrap(table.title) + notes
     labels, *columns = zip(*_grid(table.frame), strict=True)
     aligned = [[header, *_align_decimals(cells)] for header, *cells in columns]
     lines = _wrap(table.title)
-    grid = _with_labels_above([list(row) for row in zip(labels, *aligned, strict=True)])
+    grid = _with_labels_above([list(row) for row in zip(labels, *aligned, strict=True)], page)
     widths = _column_widths([row for row in grid if any(row[1:])] or grid)
     label_width = widths[0]
-    for part in _split_to_width(grid, widths, len(_GAP), _WIDTH):
+    for part in _split_to_width(grid, widths, len(_GAP), page):
         widths, flush_left = [label_width, *_column_widths(part)[1:]], _holds_words(part)
         header, *rows = (_GAP.join(map(_pad, row, widths, flush_left)).rstrip() for row in part)
         rule = "-" * (sum(widths) + len(_GAP) * (len(widths) - 1))
