@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from formulaic.transforms import TRANSFORMS, ContrastsRegistry
 
-from mixedcog.formula import bases
+from mixedcog.formula import bases, smooths
 from mixedcog.formula.labels import Labels, as_labels, as_level
 
 
@@ -62,7 +62,7 @@ def _log(x: Any, base: float | None = None) -> Any:
 # A new formula cannot use cs, but a saved one may.
 STATEFUL: dict[str, Any] = {
     name: getattr(bases, name) for name in ("bs", "cc", "center", "cr", "ns", "poly", "scale")
-} | {"cs": bases.cr, "standardize": bases.scale}
+} | {"cs": bases.cr, "standardize": bases.scale, "s": smooths.s}
 
 CONTRASTS: dict[str, Any] = {
     **{name: TRANSFORMS[name] for name in ("Treatment", "Sum", "Helmert", "Diff", "Poly")},

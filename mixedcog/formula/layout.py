@@ -4,12 +4,13 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from mixedcog._typing import FloatArray
+from mixedcog.formula import smooths
 from mixedcog.formula.encoding import Encoding, Value
 from mixedcog.formula.errors import MAX_COLUMNS, FormulaError
 from mixedcog.formula.scope import Scope
@@ -33,20 +34,37 @@ class Part:
         The data columns that each term uses.
     has_intercept : bool
         If so, it is the first column.
+    curves : dict of str to Curve
+        The columns of each smooth curve.
     """
 
     names: list[str]
     terms: dict[str, slice]
     term_variables: dict[str, tuple[str, ...]]
     has_intercept: bool
+    curves: dict[str, smooths.Curve]
+
+    @property
+    def penalised(self) -> list[str]:
+        """The columns whose coefficients are shrunk."""
+        return [name for curve in self.curves.values() for name in curve.penalised]
 
 
 class Layout:
     """The recipe for one design matrix, with formulaic's column order and names."""
 
     def __init__(self, terms: tuple[Term, ...], encodings: Mapping[str, Encoding], scope: Scope):
-        self.encodings = encodings
+        smooths.check_terms(terms)
         self.expressions = tuple(dict.fromkeys(e for term in terms for e in term))
+        self._smooths = {
+            e.label: smooths.kept_suffixes(e, encodings[e.label].suffixes, terms)
+            for e in self.expressions
+            if e.function == "s"
+        }
+        self.encodings = encodings = dict(encodings) | {
+            label: replace(encodings[label], suffixes=tuple(kept))
+            for label, kept in self._smooths.items()
+        }
         self.products: list[Product] = []
         names: list[str] = []
         slices: dict[str, slice] = {}
@@ -66,7 +84,7 @@ class Layout:
                 "or level that has this name."
             )
         variables = {term_label(term): scope.columns(*term) for term in terms}
-        self.part = Part(names, slices, variables, INTERCEPT in terms)
+        self.part = Part(names, slices, variables, INTERCEPT in terms, smooths.curves(self._smooths))
 
     def _check_size(self, term: Term, n_columns: int) -> None:
         levels = {e.label: len(self.encodings[e.label].levels or ()) for e in term}
@@ -102,7 +120,11 @@ class Layout:
         matrix = np.empty((n_rows, len(self.part.names)), order="F")
         if n_rows == 0:
             return matrix
-        targets = iter(matrix.T)
+        targets, values = iter(matrix.T), dict(values)
+        for label, kept in self._smooths.items():
+            every = values[label]
+            assert isinstance(every, dict)
+            values[label] = {suffix: every[suffix] for suffix in kept}
         for product in self.products:
             factors = [
                 self.encodings[label].columns(label, values[label], full)

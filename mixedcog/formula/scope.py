@@ -198,7 +198,8 @@ class Scope:
                 return partial(value, _state=state)
             return value
         column: Any = columns[reference[0]]
-        if name.role == "factor" and len(reference) == 1:
+        is_by = name.role == "option" and expression.function == "s"
+        if (name.role == "factor" or is_by) and len(reference) == 1:
             return column
         if isinstance(column, Labels):
             column = column.numbers() if column.is_numeric else column.to_pandas()
@@ -258,10 +259,10 @@ def _unknown_function(name: Name) -> FormulaError:
     if name.text in _GAMLSS_SMOOTHERS:
         return FormulaError(
             f"In gamlss, {name.text}() is a penalised smoother, which is not available under that "
-            "name. Did you mean ns()? ns(x, df=4) is a regression spline with 4 parameters; "
-            "gamlss's df=3 counts those beyond the straight line, so is about as flexible."
+            "name. Did you mean s()? s(x) chooses its own smoothness. For a set one, ns(x, df=4) "
+            "is about as flexible as gamlss's df=3, which counts those beyond the straight line."
         )
-    smooth = ["ns"] if name.text in ("s", "te", "rcs") else []
+    smooth = {"te": ["s"], "ti": ["s"], "rcs": ["ns"]}.get(name.text)
     close = smooth or difflib.get_close_matches(name.text, ROW_WISE, n=1, cutoff=0.7)
     hint = f"Did you mean {close[0]}()?" if close else "Define or import it before the call."
     return FormulaError(

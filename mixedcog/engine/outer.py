@@ -1,0 +1,209 @@
+"""An objective in which effects shared between subjects, such as centres', are coefficients.
+
+The engine never sees those coefficients, of which there may be a thousand. A subject's rows fall
+into a few *slots*, one for each combination of levels that they have, and the engine gives each
+subject's score in each slot. Differences of those scores give every subject's own second and
+third derivatives, which are then added up by level. So the work does not grow with the levels.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from mixedcog._typing import FloatArray, Index, IntArray
+from mixedcog.engine.block import Linear
+from mixedcog.engine.data import GroupedData
+from mixedcog.engine.likelihood import Likelihood
+from mixedcog.engine.mixture import mix, mixed_derivatives
+from mixedcog.engine.objective import Objective
+from mixedcog.engine.terms import Terms
+from mixedcog.engine.tile import Tile
+from mixedcog.numerics import stacked
+from mixedcog.params.group import Group
+from mixedcog.params.layout import Layout, Point
+
+_SLOTS = "slots"
+# Steps for second derivatives, in working units, and for third ones, in posterior SDs.
+# The nodes stay where they are over both, so the differences are smooth.
+_STEP, _LONG_STEP = 1e-6, 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class _ShiftedPoint(Point):
+    """A point, with what is added to the level in each subject's slots, shape (k n,)."""
+
+    shifts: FloatArray
+
+    def select(self, components: Sequence[int] | IntArray) -> Point:
+        chosen = super().select(components)
+        return _ShiftedPoint(chosen.layout, chosen.theta, self.shifts)
+
+
+@dataclass(frozen=True, eq=False)
+class _SlottedLinear(Linear):
+    """A level whose rows each read one of a point's shifts."""
+
+    cells: IntArray = field(kw_only=True)
+
+    def take(self, rows: Index) -> Linear:
+        return _SlottedLinear(**vars(super().take(rows)), cells=self.cells[rows])
+
+    def centre(self, point: Point) -> FloatArray:
+        assert isinstance(point, _ShiftedPoint)
+        return super().centre(point) + point.shifts[self.cells]
+
+
+def _slotted(data: GroupedData, slot: IntArray, unit: float) -> GroupedData:
+    block, *others = data.blocks
+    level, *rest = block.linear
+    indicators = unit * (slot == np.arange(slot.max() + 1)[:, None])
+    changes = {"groups": (*level.groups, _SLOTS), "design": np.vstack([level.design, indicators])}
+    cells = slot * data.n_subjects + block.rows.subject
+    slotted = _SlottedLinear(**vars(level) | changes, cells=cells)
+    return replace(data, blocks=(replace(block, linear=(slotted, *rest)), *others))
+
+
+def _scores(likelihood: Likelihood, point: Point) -> tuple[float, FloatArray, FloatArray]:
+    """The value, each subject's weighted score and the Hessian, from one pass."""
+    scores = np.empty((point.layout.size, likelihood.data.n_subjects))
+
+    def fill(subjects: IntArray, tile: Tile, terms: Terms) -> tuple[float, FloatArray]:
+        loglik, posterior = mix(point, tile.data, terms.loglik)
+        scores[:, subjects], hessian = mixed_derivatives(point, tile.data, terms, posterior)
+        return float(loglik @ tile.data.weights), hessian
+
+    values, hessians = zip(*likelihood.map_tiles(point, fill), strict=True)
+    scores *= likelihood.data.weights
+    hessian = point.hessian_to_working(scores.sum(axis=1), np.sum(hessians, axis=0))
+    return sum(values), point.to_working(scores), hessian
+
+
+class Expansion(NamedTuple):
+    """A `Surface` about ``x``, with its nodes there.
+
+    Attributes
+    ----------
+    scores : ndarray, shape (size + k, n)
+        Each subject's, weighted, if there are shared effects.
+    slopes : ndarray, shape (k, size + k, n)
+        Their derivatives in each slot.
+    """
+
+    surface: Surface
+    x: FloatArray
+    value: float
+    gradient: FloatArray
+    hessian: FloatArray
+    scores: FloatArray
+    slopes: FloatArray
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """A log-likelihood of x: the working parameters, and after them the shared effects.
+
+    Attributes
+    ----------
+    codes : ndarray, shape (groupings, k, n)
+        The effect that each grouping adds to each slot of each subject.
+    unit : float
+        What an effect of 1 adds to the level.
+    """
+
+    objective: Objective
+    layout: Layout
+    codes: IntArray
+    slotted: Layout
+    unit: float = 1.0
+
+    @classmethod
+    def of(cls, objective: Objective, layout: Layout, codes: IntArray, unit: float) -> Self:
+        """Given the effect that each grouping adds to each row of scores, (groupings, rows)."""
+        data, objective = objective.data, replace(objective, penalties={})
+        if not len(codes):
+            objective = objective.map(lambda likelihood: replace(likelihood, finer=False))
+            return cls(objective, layout, np.empty((0, 0, data.n_subjects), np.intp), layout)
+        cell = subject = data.blocks[0].rows.subject
+        for own in codes:
+            cell = np.unique(cell * (int(own.max()) + 1) + own, return_inverse=True)[1]
+        first = np.full(data.n_subjects, len(cell))
+        np.minimum.at(first, subject, cell)
+        slot = cell - first[subject]
+        by_slot = np.zeros((len(codes), slot.max() + 1, data.n_subjects), np.intp)
+        by_slot[:, slot, subject] = codes
+        parts = ((1.0, Likelihood.of(_slotted(data, slot, unit))), *objective.parts[1:])
+        slotted = Layout((*layout.groups, Group(_SLOTS, by_slot.shape[1])), layout.n_components)
+        return cls(Objective(parts), layout, by_slot, slotted, unit)
+
+    def point(self, x: FloatArray, extra: FloatArray | float = 0.0) -> Point:
+        """The engine's point for x, with ``extra`` added to each slot of each subject."""
+        size = self.layout.size
+        if not len(self.codes):
+            return Point(self.layout, x)
+        shifts = self.unit * (x[size:][self.codes].sum(axis=0) + extra)
+        theta = np.concatenate([x[:size], np.zeros(self.codes.shape[1])])
+        return _ShiftedPoint(self.slotted, theta, shifts.ravel())
+
+    def refined(self, x: FloatArray, slack: float = 1.0) -> tuple[Surface, float, float, bool]:
+        """The surface with rules that suit x, and the rest of what `Objective.refine` gives."""
+        objective, *rest = self.objective.refine(self.point(x), slack)
+        return replace(self, objective=objective), *rest  # type: ignore[return-value]
+
+    def _pass(self, point: Point) -> tuple[float, FloatArray, FloatArray]:
+        found = [(sign, _scores(likelihood, point)) for sign, likelihood in self.objective.parts]
+        value, scores, hessian = (sum(sign * own[k] for sign, own in found) for k in range(3))
+        return float(value), np.asarray(scores), np.asarray(hessian)
+
+    def _total(self, scores: FloatArray, length: int) -> FloatArray:
+        """The gradient in x, from the subjects' scores."""
+        size = self.layout.size
+        by_level = (np.bincount(x.ravel(), scores[size:].ravel(), length - size) for x in self.codes)
+        return np.concatenate([scores[:size].sum(axis=1), np.sum(list(by_level), axis=0)])
+
+    def gradient(self, x: FloatArray) -> FloatArray:
+        """The first derivatives alone."""
+        if not len(self.codes):
+            return self.objective.evaluate(self.point(x)).gradient
+        return self._total(self._pass(self.point(x))[1], len(x))
+
+    def expand(self, x: FloatArray) -> Expansion:
+        """The value and two derivatives."""
+        point, size, (count, k, n) = self.point(x), self.layout.size, self.codes.shape
+        if not count:
+            objective, value, gradient, hessian = self.objective.evaluate(point)
+            centred, none = replace(self, objective=objective), np.empty((0, 0, 0))
+            return Expansion(centred, x, value, gradient, hessian, none, none)
+        self = replace(self, objective=self.objective.map(lambda own: own.centred(point)))
+        value, scores, own = self._pass(point)
+        steps = _STEP * np.eye(k)[:, :, None]
+        slopes = np.array([(self._pass(self.point(x, h))[1] - scores) / _STEP for h in steps])
+
+        m, hessian = len(x) - size, np.zeros((len(x), len(x)))
+        hessian[:size, :size] = own[:size, :size]
+        for codes, slope in zip(self.codes.swapaxes(0, 1), slopes, strict=True):
+            pointers = np.arange(0, count * n + 1, count)
+            members = csr_array((np.ones(count * n), codes.T.ravel(), pointers), shape=(n, m))
+            hessian[size:, :size] += members.T @ slope[:size].T
+        hessian[:size, size:] = hessian[size:, :size].T
+        cells = self.codes[:, None, :, None] * m + self.codes[:, None]
+        weights = np.broadcast_to(slopes[:, size:], cells.shape)
+        shared = np.bincount(cells.ravel(), weights.ravel(), m * m).reshape(m, m)
+        hessian[size:, size:] = (shared + shared.T) / 2
+        return Expansion(self, x, value, self._total(scores, len(x)), hessian, scores, slopes)
+
+    def mean_change(self, about: Expansion, covariance: FloatArray) -> FloatArray:
+        """How the gradient changes on average, when the shared effects have this covariance."""
+        if not len(self.codes):
+            return np.zeros(len(about.x))
+        local = covariance[self.codes[:, None, :, None], self.codes[:, None]].sum(axis=(0, 1))
+        root = stacked.cholesky(stacked.add_identity(local, 1e-10 * local.max() + 1e-30))
+        change = np.zeros_like(about.scores)
+        for step in _LONG_STEP * root.swapaxes(0, 1):
+            change += self._pass(self.point(about.x, step))[1] - about.scores
+            change -= np.einsum("kpn,kn->pn", about.slopes, step)
+        return self._total(change, len(about.x)) / _LONG_STEP**2
