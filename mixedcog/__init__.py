@@ -9,6 +9,8 @@ from mixedcog.mixing import Gaussian, LatentClasses, MassPoints
 from mixedcog.models.gamlss import MixedGAMLSS, mixed_gamlss
 from mixedcog.models.latent_process import LatentProcessModel, latent_process
 from mixedcog.models.results import MixedResults
+from mixedcog.spec.event.option import Event
+from mixedcog.spec.serial import AR1, Brownian
 
 if TYPE_CHECKING:
     from mixedcog import simulation
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
     from mixedcog.describe import describe_waves
     from mixedcog.plotting.descriptive import plot_scores, plot_spaghetti
     from mixedcog.plotting.links import plot_links
+    from mixedcog.reporting.journal import table
+    from mixedcog.reporting.pooling import pool
 
 load = MixedResults.load
 
@@ -35,10 +39,15 @@ _ON_FIRST_USE = {
     "plot_links": "plotting.links",
     "plot_scores": "plotting.descriptive",
     "plot_spaghetti": "plotting.descriptive",
+    "pool": "reporting.pooling",
     "select_components": "comparison",
+    "table": "reporting.journal",
 }
 
 __all__ = [
+    "AR1",
+    "Brownian",
+    "Event",
     "Gaussian",
     "LatentClasses",
     "LatentProcessModel",
@@ -59,8 +68,10 @@ __all__ = [
     "plot_links",
     "plot_scores",
     "plot_spaghetti",
+    "pool",
     "select_components",
     "simulation",
+    "table",
 ]
 
 

@@ -1,15 +1,21 @@
 """Latent process models."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import pandas as pd
 from formulaic.utils.context import capture_context
 
+from mixedcog.formula import parse
+from mixedcog.formula.battery import read_specific
 from mixedcog.mixing import Mixing
 from mixedcog.models.base import MixedModel
+from mixedcog.models.battery import for_one_score, read_battery
 from mixedcog.models.options import explains_options, read_link
 from mixedcog.models.results import MixedResults
 from mixedcog.observation.link import Link
+from mixedcog.spec.event.option import Event
+from mixedcog.spec.serial import Serial
 
 
 class LatentProcessModel(MixedModel):
@@ -22,11 +28,14 @@ class LatentProcessModel(MixedModel):
         formula: str,
         data: pd.DataFrame,
         *,
-        link: str | Link = "threshold",
+        link: str | Link | Mapping[str, str | Link] = "threshold",
         sigma: str | None = "1",
-        score_range: tuple[float, float] | None = None,
+        score_range: tuple[float, float] | Mapping[str, tuple[float, float]] | None = None,
+        specific: str | None = None,
         mixing: Mixing | None = None,
+        serial: Serial | None = None,
         latent_scale: str = "residual",
+        event: Event | None = None,
         groups: str | None = None,
         subset: Any = None,
         missing: str = "drop",
@@ -40,23 +49,32 @@ class LatentProcessModel(MixedModel):
         ----------
         formula : str
             Such as ``"mmse ~ age*educ + (age|id)"``. The link absorbs the intercept.
-            An ``offset(x)`` is in units of the error's scale.
+            An ``offset(x)`` is in units of the error's scale. Several tests or items of one
+            level go on the left, as in ``"mmse + ist + bvrt ~ age + (age|id)"``.
         data : DataFrame
             One row a visit. It is neither changed nor kept.
         link : str or a link from ``mixedcog.links``
             ``"threshold"``, ``"linear"``, ``"sqrt"``, ``"log"``, ``"beta"`` or ``"splines"``.
-            lcmm's names, such as ``"5-quant-splines"``, work too.
+            lcmm's names, such as ``"5-quant-splines"``, work too. A dict gives each test its own.
         sigma : str
             A formula for the log of the error's SD, relative to a row whose terms are all 0.
         score_range : (float, float), optional
             The lowest and the highest possible score. The sqrt, log, Beta and spline
-            links need it.
+            links need it. A dict gives each test its own.
+        specific : str, optional
+            What differs between several tests: terms, whose effects then depart from the
+            common one, and ``(1|id)`` for a random intercept of each test's own.
         mixing : Gaussian, MassPoints or LatentClasses, optional
             The distribution of the random effects; Gaussian by default.
+        serial : AR1 or Brownian, optional
+            A process in time that is added to each subject's level, such as ``AR1("age")``.
         latent_scale : {"residual", "intercept"}
-            What has an SD of 1: the error, or the random intercept.
+            What has an SD of 1: the (first test's) error, or the random intercept.
+        event : Event, optional
+            Death, dementia or dropout, to model together with the scores.
         groups : str, optional
-            The subjects' column, if the formula has no bar term.
+            The subjects' column. By default, the grouping with random slopes, or else the
+            finest that has repeated rows.
         subset : boolean mask or index labels, optional
             The rows to use.
         missing : {"drop", "raise"}
@@ -71,9 +89,20 @@ class LatentProcessModel(MixedModel):
             raise ValueError(
                 f'latent_scale must be "residual" or "intercept"; got {latent_scale!r}.'
             )
-        observation, scales = read_link(link), {}
-        if str(sigma or 1).strip("~ ") != "1" or getattr(mixing, "error", None) == "class":
-            observation, scales = observation.with_sigma(), {"sigma": sigma or "1"}
+        parsed, scales = parse(formula), {"sigma": sigma or "1"}
+        observation: Link
+        if parsed.tests:
+            terms, owner = read_specific(specific)
+            groups = owner if groups is None else groups
+            observation = read_battery(parsed, link, score_range, owner, groups)
+            score_range, scales = None, scales | ({"specific": terms} if terms else {})
+        else:
+            link, score_range = for_one_score(parsed, link, score_range, specific)
+            observation = read_link(link)
+            if str(sigma or 1).strip("~ ") != "1" or getattr(mixing, "error", None) == "class":
+                observation = observation.with_sigma()
+            else:
+                scales = {}
         return cls._from_formula(
             formula,
             data,
@@ -83,6 +112,8 @@ class LatentProcessModel(MixedModel):
             scales,
             latent_scale,
             context=capture_context(eval_env + 2),  # Past this frame and its decorator's.
+            serial=serial,
+            event=event,
             groups=groups,
             subset=subset,
             missing=missing,
