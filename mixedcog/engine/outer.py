@@ -17,7 +17,6 @@ from scipy.sparse import csr_array
 
 from mixedcog._typing import FloatArray, Index, IntArray
 from mixedcog.engine.block import Linear
-from mixedcog.engine.data import GroupedData
 from mixedcog.engine.likelihood import Likelihood
 from mixedcog.engine.mixture import mix, mixed_derivatives
 from mixedcog.engine.objective import Objective
@@ -45,27 +44,53 @@ class _ShiftedPoint(Point):
 
 
 @dataclass(frozen=True, eq=False)
-class _SlottedLinear(Linear):
-    """A level whose rows each read one of a point's shifts."""
+class SharedLinear(Linear):
+    """A level with the shared effect that each grouping adds to each row, (groupings, rows)."""
 
-    cells: IntArray = field(kw_only=True)
+    codes: IntArray = field(kw_only=True)
 
-    def take(self, rows: Index) -> Linear:
-        return _SlottedLinear(**vars(super().take(rows)), cells=self.cells[rows])
+    def take(self, rows: Index) -> Self:
+        return replace(self, **vars(super().take(rows)), codes=self.codes[:, rows])
+
+
+@dataclass(frozen=True, eq=False)
+class _SlottedLinear(SharedLinear):
+    """A level whose one code is each row's place among a point's shifts."""
 
     def centre(self, point: Point) -> FloatArray:
         assert isinstance(point, _ShiftedPoint)
-        return super().centre(point) + point.shifts[self.cells]
+        return super().centre(point) + point.shifts[self.codes[0]]
 
 
-def _slotted(data: GroupedData, slot: IntArray, unit: float) -> GroupedData:
-    block, *others = data.blocks
-    level, *rest = block.linear
-    indicators = unit * (slot == np.arange(slot.max() + 1)[:, None])
-    changes = {"groups": (*level.groups, _SLOTS), "design": np.vstack([level.design, indicators])}
-    cells = slot * data.n_subjects + block.rows.subject
-    slotted = _SlottedLinear(**vars(level) | changes, cells=cells)
-    return replace(data, blocks=(replace(block, linear=(slotted, *rest)), *others))
+def _slotted(objective: Objective, unit: float) -> tuple[Objective, IntArray]:
+    """The objective with a parameter for each slot, and the effects in each subject's slots."""
+    n, every = objective.data.n_subjects, [x for _, own in objective.parts for x in own.data.blocks]
+    found = [(x.rows.subject, x, y) for x in every for y in x.linear if isinstance(y, SharedLinear)]
+    cell = subject = np.concatenate([own for own, _, _ in found])
+    codes = np.concatenate([linear.codes for _, _, linear in found], axis=1)
+    for own in codes:
+        cell = np.unique(cell * (int(own.max()) + 1) + own, return_inverse=True)[1]
+    first = np.full(n, len(cell))
+    np.minimum.at(first, subject, cell)
+    slot = cell - first[subject]
+    by_slot = np.zeros((len(codes), slot.max() + 1, n), np.intp)
+    by_slot[:, slot, subject] = codes
+
+    slotted, ends = {}, np.cumsum([len(own) for own, _, _ in found])
+    for (subject, block, linear), own in zip(found, np.split(slot, ends[:-1]), strict=True):
+        design = np.vstack([linear.design, unit * (own == np.c_[: by_slot.shape[1]])])
+        changes = {"groups": (*linear.groups, _SLOTS), "design": design}
+        changes["codes"] = (own * n + subject)[None]
+        slotted[block, linear] = _SlottedLinear(**vars(linear) | changes)
+
+    def with_slots(likelihood: Likelihood) -> Likelihood:
+        blocks = (
+            replace(x, linear=tuple(slotted.get((x, linear), linear) for linear in x.linear))
+            for x in likelihood.data.blocks
+        )
+        return Likelihood.of(replace(likelihood.data, blocks=tuple(blocks)))
+
+    return objective.map(with_slots), by_slot
 
 
 def _scores(likelihood: Likelihood, point: Point) -> tuple[float, FloatArray, FloatArray]:
@@ -122,23 +147,15 @@ class Surface:
     unit: float = 1.0
 
     @classmethod
-    def of(cls, objective: Objective, layout: Layout, codes: IntArray, unit: float) -> Self:
-        """Given the effect that each grouping adds to each row of scores, (groupings, rows)."""
+    def of(cls, objective: Objective, layout: Layout, unit: float) -> Self:
+        """An objective without its penalties, and with the effects of any `SharedLinear`."""
         data, objective = objective.data, replace(objective, penalties={})
-        if not len(codes):
+        if not isinstance(data.blocks[0].linear[0], SharedLinear):
             objective = objective.map(lambda likelihood: replace(likelihood, finer=False))
             return cls(objective, layout, np.empty((0, 0, data.n_subjects), np.intp), layout)
-        cell = subject = data.blocks[0].rows.subject
-        for own in codes:
-            cell = np.unique(cell * (int(own.max()) + 1) + own, return_inverse=True)[1]
-        first = np.full(data.n_subjects, len(cell))
-        np.minimum.at(first, subject, cell)
-        slot = cell - first[subject]
-        by_slot = np.zeros((len(codes), slot.max() + 1, data.n_subjects), np.intp)
-        by_slot[:, slot, subject] = codes
-        parts = ((1.0, Likelihood.of(_slotted(data, slot, unit))), *objective.parts[1:])
-        slotted = Layout((*layout.groups, Group(_SLOTS, by_slot.shape[1])), layout.n_components)
-        return cls(Objective(parts), layout, by_slot, slotted, unit)
+        objective, codes = _slotted(objective, unit)
+        slotted = Layout((*layout.groups, Group(_SLOTS, codes.shape[1])), layout.n_components)
+        return cls(objective, layout, codes, slotted, unit)
 
     def point(self, x: FloatArray, extra: FloatArray | float = 0.0) -> Point:
         """The engine's point for x, with ``extra`` added to each slot of each subject."""

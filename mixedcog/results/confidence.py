@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.numerics.threads import numerical_work
 from mixedcog.params.covariance import Covariance
-from mixedcog.params.group import VARIANCES
+from mixedcog.params.group import FIXED, VARIANCES
 from mixedcog.params.layout import Point
 from mixedcog.results.estimand import Estimand, intervals, normal_quantile
 from mixedcog.results.fit import Fit
+from mixedcog.results.small_sample import variance_bounds
 from mixedcog.results.variance_intervals import profile_intervals, variance_bias, wald_is_trusted
 
 # The profile intervals that are worked out before the data are removed.
@@ -28,6 +30,8 @@ def conf_int(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
     They are Wald intervals, but for variances and covariances near a boundary or from few
     subjects, which come from the profile likelihood. Those are NaN where the data do not
     bound them and, after ``remove_data``, at any new ``alpha`` but 0.1, 0.05 and 0.01.
+    With smooths, outer groups or REML, those of variances are Satterthwaite's chi-square
+    intervals; and under REML, those of fixed effects use t.
     """
     return pd.DataFrame(
         bounds_of(fit, np.arange(len(fit.params_index)), alpha), index=fit.params_index
@@ -38,8 +42,15 @@ def bounds_of(fit: Fit, where: IntArray, alpha: float) -> FloatArray:
     """The intervals of some of the parameters."""
     kinds = [item.kind for item in fit.parameters.items]
     bounds = intervals(fit.estimate.params, fit.params_errors, kinds, alpha)
-    variances = fit.parameters.titled(VARIANCES)
-    if np.isin(variances, where).any():
+    variances, values, errors = fit.parameters.titled(VARIANCES), fit.estimate.params, fit.params_errors
+    if fit.reml:
+        fixed = fit.parameters.where(FIXED)
+        reach = (stdtrit(fit.df_denom.to_numpy(), 1 - alpha / 2) * errors)[fixed]
+        bounds[fixed] = values[fixed, None] + reach[:, None] * [-1, 1]
+    if fit.estimate.integrated:
+        own = [k for k in variances if "var(" in fit.parameters.names[k]]
+        bounds[own] = variance_bounds(values[own], errors[own], alpha)
+    elif np.isin(variances, where).any():
         profiled = _variance_intervals(fit, alpha)
         bounds[variances] = bounds[variances] if profiled is None else profiled
     return bounds[where]
@@ -56,6 +67,8 @@ def _variance_bias(fit: Fit) -> float:
 
 def profiles_variances(fit: Fit) -> bool:
     """Whether Wald intervals for the variances and covariances are not to be trusted."""
+    if fit.estimate.integrated:
+        return False
     layout, theta = fit.structure.layout, fit.estimate.theta
     is_diagonal = Point(layout, np.zeros(layout.size))
     for group in layout.groups:

@@ -12,15 +12,14 @@ from mixedcog.numerics.jet import Jet
 from mixedcog.numerics.threads import numerical_work
 from mixedcog.optimise.maximise import Maximum
 from mixedcog.optimise.trust_region import Step
-from mixedcog.params.layout import Point
 from mixedcog.results.estimand import is_unbounded
 from mixedcog.results.findings import Finding, examine
+from mixedcog.results.integrated import FLAT, Integrated, IntegratedMaximum, split_root, units_of
 from mixedcog.results.rival_errors import rival_root
 from mixedcog.results.tangent import average_shares
 from mixedcog.spec.model import Model
+from mixedcog.spec.outer_groups import outer_groups
 
-# Information under this, in working units, marks a direction that the data do not bound.
-_FLAT = 1e-3
 # A run towards a vanishing error stops sooner, and so where the likelihood is less flat.
 _FLAT_WITHOUT_ERROR = 0.05
 
@@ -49,6 +48,8 @@ class Estimate:
         Each component's prior probability, averaged over subjects, and its Jacobian in theta.
     marks : list of str
         For each component, what is odd about it; often nothing.
+    integrated : Integrated, optional
+        What smooths, outer groups and REML add.
     """
 
     theta: FloatArray
@@ -71,20 +72,18 @@ class Estimate:
     n_dropped: int
     n_subjects_dropped: int
     dropped_by_column: dict[str, int]
+    integrated: Integrated | None = None
 
 
 def _roots(maximum: Maximum) -> tuple[FloatArray, FloatArray]:
-    point, objective = maximum.point, maximum.objective
-    layout, units = point.layout, Point(point.layout, np.empty(point.layout.size))
-    # Where subjects differ by many error SDs, so may the parameters on the latent scale.
-    spread = max(1.0, objective.data.spread(point))
-    for group in layout.groups:
-        units[group.name][...] = group.units(point[group.name], spread)
-    basis, free_units = np.diag(units.theta)[:, layout.free], units.theta[layout.free]
-    sizes, axes = np.linalg.eigh(-maximum.hessian * free_units * free_units[:, None])
-    flat = _FLAT_WITHOUT_ERROR if objective.error_vanishes(point) else _FLAT
-    directions = basis @ axes / np.sqrt(np.maximum(sizes, flat))
-    return directions[:, sizes > flat], directions[:, sizes <= flat]
+    if isinstance(maximum, IntegratedMaximum):
+        return maximum.root, maximum.flat
+    point, objective, free = maximum.point, maximum.objective, maximum.point.layout.free
+    units = units_of(point, objective.data.spread(point))[free]
+    flat = _FLAT_WITHOUT_ERROR if objective.error_vanishes(point) else FLAT
+    bounded, others = split_root(-maximum.hessian, units, flat)
+    placing = np.eye(len(free))[:, free]
+    return placing @ bounded, placing @ others
 
 
 @numerical_work()
@@ -99,10 +98,13 @@ def estimate(model: Model, maximum: Maximum, cov_type: str) -> Estimate:
     root, flat = _roots(maximum)
     jet = model.parameters.reported(Jet.variables(point.theta))
     unbounded = is_unbounded(jet.jacobian, root, flat)
-    if cov_type == "rivals" and (point.n_components == 1 or not maximum.converged):
+    is_local = point.n_components == 1 or not maximum.converged or outer_groups(model.structure)
+    if cov_type == "rivals" and is_local:
         cov_type = "robust" if model.design.weights else "nonrobust"
     if cov_type == "rivals":
         root = rival_root(model, maximum, root, flat)
+    elif cov_type == "robust" and isinstance(maximum, IntegratedMaximum):
+        root = maximum.cluster_root(model)
     elif cov_type == "robust":
         standard = (root.T @ objective.scores(point)) * model.weight_noise
         spread, axes = np.linalg.eigh(standard @ standard.T)
@@ -135,4 +137,5 @@ def estimate(model: Model, maximum: Maximum, cov_type: str) -> Estimate:
         n_dropped=rows.n_dropped,
         n_subjects_dropped=rows.n_subjects_dropped,
         dropped_by_column=dict(rows.dropped_by_column),
+        integrated=maximum.integrated if isinstance(maximum, IntegratedMaximum) else None,
     )

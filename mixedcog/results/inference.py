@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import difflib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import combinations
 from types import SimpleNamespace
@@ -27,6 +27,10 @@ from mixedcog.numerics.threads import numerical_work
 from mixedcog.params.group import COMPONENT, FIXED, MEMBERSHIP
 from mixedcog.results.at_means import contrasts_at_means
 from mixedcog.results.fit import Fit
+from mixedcog.results.small_sample import degrees, joint_degrees
+
+# SciPy's F distribution takes no infinite degrees of freedom.
+_ENDLESS = 1e9
 
 
 class _TermTests(WaldTestResults):
@@ -35,7 +39,8 @@ class _TermTests(WaldTestResults):
     @property
     def col_names(self) -> list[str]:
         """The headings under which the table prints."""
-        return [*super().col_names, *self.table.columns[3:]]
+        known = super().col_names
+        return [*known, *self.table.columns[len(known) :]]
 
 
 def cov_params(
@@ -107,24 +112,28 @@ def t_test(
     fit: Fit, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None
 ) -> ContrastResults:
     """Test each linear hypothesis, given as text (``"age + age:educ = 0"``) or a matrix."""
-    if use_t:
+    slopes = fit.variance_slopes
+    if use_t and slopes is None:
         raise NotImplementedError(
-            "These models have no small-sample degrees of freedom, so tests use the normal "
-            "distribution. For a small sample, use bootstrap()."
+            "Maximum likelihood has no small-sample degrees of freedom, so tests use the normal "
+            "distribution. For a small sample, use fit(reml=True) or bootstrap()."
         )
     matrix, constants = _constraints(fit, r_matrix)
     effect = matrix @ fit.estimate.params
     sd = np.linalg.norm(_combined(fit, matrix, _root_of(fit, cov_p)), axis=1)
     statistic = (effect - constants) / np.where(sd > 0, sd, np.nan)
-    return ContrastResults(effect=effect, statistic=statistic, sd=sd, distribution="norm")
+    if slopes is None or use_t is False:
+        return ContrastResults(effect=effect, statistic=statistic, sd=sd, distribution="norm")
+    df = degrees(slopes, _combined(fit, matrix, fit.params_root))
+    return ContrastResults(effect=effect, t=statistic, sd=sd, df_denom=df if len(df) > 1 else df[0])
 
 
 def wald_test(
     fit: Fit, r_matrix: Any, cov_p: Any = None, *, use_f: bool | None = None, scalar: bool = True
 ) -> ContrastResults:
-    """Test some linear hypotheses jointly, given as text or a matrix."""
+    """Test some linear hypotheses jointly, given as text or a matrix. Under REML, by F."""
     matrix, constants = _constraints(fit, r_matrix)
-    root = _combined(fit, matrix, _root_of(fit, cov_p))
+    root, slopes = _combined(fit, matrix, _root_of(fit, cov_p)), fit.variance_slopes
     statistic, rank = np.nan, len(matrix)
     sd = np.linalg.norm(root, axis=1)
     if (sd > 0).all():
@@ -133,14 +142,23 @@ def wald_test(
         solution, _, found, _ = np.linalg.lstsq(root / sd[:, None], distance, rcond=1e-11)
         statistic, rank = solution @ solution, int(found)
     value = statistic if scalar else np.array([[statistic]])
+    if slopes is not None and use_f is not False:
+        df = joint_degrees(slopes, _combined(fit, matrix, fit.params_root))
+        return ContrastResults(F=value / rank, df_num=rank, df_denom=min(df, _ENDLESS))
     if use_f:
         return ContrastResults(F=value / rank, df_num=rank, df_denom=fit.df_resid)
     return ContrastResults(statistic=value, distribution="chi2", df_denom=rank)
 
 
 def f_test(fit: Fit, r_matrix: Any, cov_p: Any = None) -> ContrastResults:
-    """``wald_test`` over its degrees of freedom. There is no small-sample correction."""
+    """``wald_test`` over its degrees of freedom. Only REML corrects for a small sample."""
     return wald_test(fit, r_matrix, cov_p, use_f=True)
+
+
+def curve_constraints(fit: Fit, curve: Mapping[str, Any]) -> FloatArray:
+    """Those of Wood's (2013) test that a smooth is flat: the shapes that its penalty left free."""
+    matrix = curve["gram"] @ np.eye(len(fit.parameters))[fit.params_index.get_indexer(curve["names"])]
+    return np.asarray(np.linalg.svd(matrix @ fit.params_root)[0][:, : curve["rank"]].T @ matrix)
 
 
 def _terms(fit: Fit) -> dict[str, FloatArray]:
@@ -158,7 +176,13 @@ def _terms(fit: Fit) -> dict[str, FloatArray]:
             prefix = prefixes.get(item.group, item.name.removesuffix(item.column))
             term = prefix + ("Intercept" if own == "1" else own)
         positions[term].append(position)
-    return {term: np.eye(len(items))[where] for term, where in positions.items()}
+    terms = {term: np.eye(len(items))[where] for term, where in positions.items()}
+    for curve in fit.estimate.integrated.curves.values() if fit.estimate.integrated else ():
+        own = fit.params_index.get_indexer(curve["names"])
+        term = next(term for term, where in positions.items() if own[0] in where)
+        others = terms[term][~terms[term][:, own].any(axis=1)]
+        terms[term] = np.vstack([others, curve_constraints(fit, curve)])
+    return terms
 
 
 def wald_test_terms(
@@ -189,7 +213,7 @@ def wald_test_terms(
     tests, places = [], []
     for term, rows in terms.items():
         if len(rows) > 1 or not skip_single:
-            found = [moved.get(names[row.argmax()], ("", row)) for row in rows]
+            found = [moved.get(names[np.abs(row).argmax()], ("", row)) for row in rows]
             tests.append((term, np.array([weights for _, weights in found])))
             places.append(max(at for at, _ in found))
     for text in combine_terms or []:
@@ -203,9 +227,11 @@ def wald_test_terms(
         index=[name for name, _ in tests],
         columns=["statistic", "pvalue", "df_constraint"],
     )
+    if fit.reml:
+        table = table.assign(df_constraint=[x.df_num for x in results], df_denom=table.iloc[:, 2])
     if any(places):
         table["at"] = places + [""] * (len(tests) - len(places))
-    return _TermTests(None, "chi2", None, table=table)
+    return _TermTests(None, "F" if fit.reml else "chi2", None, table=table)
 
 
 def t_test_pairwise(
@@ -276,6 +302,11 @@ def _standard_scores(fit: Fit) -> tuple[FloatArray, FloatArray]:
 
     The working parameters have no boundary, so these hold at one too.
     """
+    if fit.estimate.integrated:
+        raise ValueError(
+            "With smooths, outer groups or REML, subjects have no scores of their own. For a "
+            'sandwich, use fit(cov_type="robust").'
+        )
     point, objective = fit.point, fit.objective
     with numerical_work():
         # The fit's own factor spans the directions that the data bound.
