@@ -20,6 +20,8 @@ _LAST_ROUGH_GAIN = 1e-3
 # Steps after which the Hessian that holds the information still is given up for the whole one.
 _PATIENCE = 10
 _MOST_STEPS = 100
+# With this much to gain for each subject, the coefficients must near their mode before the rest move.
+_FAR = 0.05
 # The step of the differences that give the whole Hessian.
 _DIFFERENCE = 1e-4
 # The integrated coefficients, for each subject, from which they bend the outer likelihood.
@@ -122,7 +124,7 @@ class _Loop:
                 break
             # Away from the mode, a likelihood that is not concave needs a firmer prior.
             laplace = Laplace(self.integral, laplace.quadratic, laplace.sds / 3)
-        if not np.isfinite((laplace := _best_sds(laplace)).value) or self.is_reml:
+        if not np.isfinite((laplace := _best_sds(laplace)).value) or _inner_gain(laplace) < 0.1:
             return laplace
         still = np.zeros(laplace.following.shape[1])
         for share in (1.0, 0.3):
@@ -160,6 +162,8 @@ def maximise_outer(
             whole = loop.whole_hessian(place)
         hessian = whole[0] if whole else laplace.derivatives[1]
         scaled = trust_step(place.gradient * units, hessian * np.outer(units, units), radius)[0]
+        if left > _FAR * loop.surface.objective.total_weight + 1:
+            scaled *= 0.0
         step, length = units * scaled, float(np.linalg.norm(scaled))
         gain = float(step @ (place.gradient + hessian @ step / 2))
         last = _LAST_GAIN if loop.is_exact else _LAST_ROUGH_GAIN
@@ -184,7 +188,7 @@ def maximise_outer(
         else:
             ahead = loop.laplace(*laplace.moved(step, share))
             trial = loop.place(_best_sds(ahead) if gain + left > 1 else ahead)
-            slack = 10 * loop.surface.objective.noise + left + 1e-7
+            slack = 10 * loop.surface.objective.noise + 0.3 * left + 1e-7
             if np.isfinite(trial.value) and not loop.with_dense and integral.n_dense:
                 # The gradient leaves out some of the change in the volume.
                 held = Laplace(integral, trial.laplace.quadratic, laplace.sds)

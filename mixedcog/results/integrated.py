@@ -12,11 +12,11 @@ from mixedcog.optimise.maximise import Maximum
 from mixedcog.optimise.outer import OuterMaximum
 from mixedcog.params.group import FIXED
 from mixedcog.params.layout import Point
+from mixedcog.spec.clusters import cluster_of
 from mixedcog.spec.integrated import log_score_unit, penalties, smooths_of
 from mixedcog.spec.model import Model
 from mixedcog.spec.outer_groups import (
     KnownGroups,
-    clusters,
     fitted_labels,
     outer_groups,
     with_known,
@@ -88,16 +88,14 @@ class IntegratedMaximum(Maximum):
         if part is None:
             scores = self.objective.scores(self.point) * model.weight_noise
         else:
-            cluster = clusters(part, model.rows, "Robust standard errors")
-            count, size = int(cluster.max()) + 1, expansion.surface.layout.size
-            of_unit = np.empty(len(model.repeats), dtype=np.intp)
-            of_unit[model.unit] = cluster
+            of_unit = cluster_of(model, part, "Robust standard errors")
+            count, size = int(of_unit.max()) + 1, expansion.surface.layout.size
             totals = [np.bincount(of_unit, own, count) for own in expansion.scores[:size]]
             scores = _placing(model, expansion.surface.layout.slices, size) @ np.array(totals)
             by_level = np.split(laplace.sd_scores[-sum(part.counts) :], np.cumsum(part.counts))
             for name, grouping, own in zip(part.names, part.groupings, by_level, strict=False):
                 of_level = np.empty(len(own), dtype=np.intp)
-                of_level[fitted_labels(model.rows, grouping).codes] = cluster
+                of_level[fitted_labels(model.rows, grouping).codes] = of_unit[model.unit]
                 scores[slices[name]] = np.bincount(of_level, own, count)
             scores -= scores.mean(axis=1, keepdims=True)
             scores *= np.sqrt(count / (count - 1))
@@ -152,7 +150,11 @@ def _variance_slopes(found: OuterMaximum, units: FloatArray, unit_slope: FloatAr
 def integrated_maximum(model: Model, found: OuterMaximum) -> IntegratedMaximum:
     """The outer loop's maximum, in the model's own layout."""
     structure, laplace, part = model.structure, found.laplace, outer_groups(model.structure)
-    integral, surface, layout = laplace.integral, laplace.quadratic.expansion.surface, structure.layout
+    integral, surface, layout = (
+        laplace.integral,
+        laplace.quadratic.expansion.surface,
+        structure.layout,
+    )
     size, dense, n_curves = surface.layout.size, integral.n_dense, len(smooths_of(structure))
     placing, v = _placing(model, surface.layout.slices, size), integral.outer.shape[1]
     inner = placing @ integral.inner[:size]
@@ -162,7 +164,9 @@ def integrated_maximum(model: Model, found: OuterMaximum) -> IntegratedMaximum:
     for k, name in enumerate(part.names if part else ()):
         slopes[layout.slices[name], v + n_curves + k] = 1.0
     point = Point(layout, placing @ found.x[:size] + slopes[:, v:] @ found.sds)
-    units = np.sqrt(units_of(point, surface.objective.data.spread(point_of(found))) ** 2 @ slopes**2)
+    units = np.sqrt(
+        units_of(point, surface.objective.data.spread(point_of(found))) ** 2 @ slopes**2
+    )
     units[v : v + n_curves] = laplace.in_sds[2][:n_curves]
     gradient, variance_slopes = slopes @ laplace.derivatives[0], None
     if integral.flat_density is None:

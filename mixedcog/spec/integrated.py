@@ -9,7 +9,6 @@ import numpy as np
 from scipy.linalg import block_diag, null_space
 
 from mixedcog._typing import FloatArray
-from mixedcog.formula import Design
 from mixedcog.formula.smooths import Curve
 from mixedcog.numerics.jet import Jet
 from mixedcog.observation.normal import Normal
@@ -37,16 +36,6 @@ class Smooth(NamedTuple):
         return np.asarray(self.group.whitener[where] / self.unit)
 
 
-def check_smooths(design: Design, scale_names: tuple[str, ...]) -> None:
-    """Raise if a smooth is where it cannot be penalised."""
-    for name, part in design.parts.items():
-        if part.curves and name not in (FIXED, *scale_names):
-            raise ValueError(
-                f"The smooth {next(iter(part.curves))} is among the {name} terms, but s() can be "
-                "only in the fixed effects, or in sigma, nu or tau. Use ns(x, df=3) there."
-            )
-
-
 def smooths_of(structure: Structure) -> list[Smooth]:
     """Every curve of a model."""
     found = []
@@ -68,17 +57,19 @@ def penalties(structure: Structure, sds: FloatArray) -> dict[str, FloatArray]:
     return found
 
 
-def check_reml(model: Model) -> None:
+def check_reml(model: Model, cov_type: str) -> None:
     """Raise unless the scores, or a known transform of them, follow a linear mixed model."""
     structure, cause = model.structure, None
-    if not isinstance(structure.observation, Normal | KnownShape):
+    if structure.design.tests:
+        cause = "several tests"
+    elif not isinstance(structure.observation, Normal | KnownShape):
         cause = f"the {structure.observation.label}"
     elif structure.mixing.varying_part:
         cause = structure.mixing.plural
     elif len(model.grouped.blocks) > 1:
-        cause = "several tests or an event"
-    elif model.design.weights:
-        cause = "sampling weights"
+        cause = "an event"
+    elif model.design.weights or cov_type == "robust":
+        cause = "sampling weights or robust standard errors"
     if cause:
         raise ValueError(
             f"REML cannot be combined with {cause}. It is for one score with Gaussian random "
@@ -107,7 +98,8 @@ def _flat_prior(
     constant, directions = np.linalg.slogdet(to_user)[1], own @ free
     if structure.link:
         directions = np.c_[directions, identity[:, layout.slices[LINK].start]]
-    return directions, lambda x: log_score_unit(structure, x) * directions.shape[1] + constant
+    count, log_root = directions.shape[1], np.log(2 * np.pi) / 2
+    return directions, lambda x: (log_score_unit(structure, x) + log_root) * count + constant
 
 
 def integral_of(structure: Structure, reml: bool) -> Integral:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from mixedcog.formula import Design, Grouping, Rows
 from mixedcog.formula.labels import Labels, Level
 from mixedcog.params.covariance import Covariance, triangle_entries
 from mixedcog.params.group import Group
-from mixedcog.spec.part import Part
+from mixedcog.params.layout import Point
+from mixedcog.spec.part import Coding, Part
 from mixedcog.spec.structure import Structure
 
 MOST_CROSSED, MOST_LEVELS = 1_000, 2_000
@@ -64,6 +65,10 @@ class OuterGroups(Part):
             for name, grouping in zip(self.names, self.groupings, strict=True)
         )
 
+    def relearnt(self, rows: Rows) -> Self:
+        counts = tuple(len(fitted_labels(rows, x).levels) for x in self.groupings)
+        return replace(self, counts=counts)
+
     def with_effects(self, data: GroupedData, rows: Rows) -> GroupedData:
         return self.with_unknown(data, dict.fromkeys(self.names, np.ones(len(rows.subject))))
 
@@ -76,7 +81,7 @@ class OuterGroups(Part):
         blocks = (replace(block, linear=(level, *block.linear[1:])), *data.blocks[1:])
         return replace(data, blocks=blocks, sources=tuple(sources.values()))
 
-    def selection(self, data: GroupedData, rows: Rows) -> NoReturn | None:
+    def selection(self, data: GroupedData, rows: Rows, coding: Coding) -> None:
         raise ValueError(
             f"Subjects share the effects of {self.groupings[0].name!r}, so the likelihood is not "
             "a sum over subjects, and has no scores or Hessian by subject. Use the results' llf, "
@@ -130,7 +135,7 @@ class KnownGroups(OuterGroups):
         }
         return self.with_unknown(self.shifted(data, effects), new)
 
-    def selection(self, data: GroupedData, rows: Rows) -> None:
+    def selection(self, data: GroupedData, rows: Rows, coding: Coding) -> None:
         return None
 
 
@@ -190,13 +195,13 @@ def with_known(
 
 
 def with_new_groups(
-    structure: Structure, rows: Rows, sds: Mapping[str, FloatArray], rng: np.random.Generator
+    structure: Structure, rows: Rows, point: Point, rng: np.random.Generator
 ) -> Structure:
     """The structure with a new effect drawn for each level in some rows."""
     if (part := outer_groups(structure)) is None:
         return structure
     sizes = [len(fitted_labels(rows, x).levels) for x in part.groupings]
-    values = np.repeat([sds[name][0] for name in part.names], sizes) * rng.normal(size=sum(sizes))
+    values = np.repeat([point[name][0] for name in part.names], sizes) * rng.normal(size=sum(sizes))
     return replace(structure, parts=with_known(structure, rows, values, KnownGroups))
 
 
