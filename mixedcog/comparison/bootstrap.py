@@ -128,7 +128,7 @@ def bootstrap_lr_test(
         )
     # This fit has the larger model's design, as the replicates must.
     null = large.model.with_components(fewer).fit_quietly(cov_type="nonrobust")
-    if null.df_modelwc != small.df_modelwc or abs(null.llf - small.llf) > _SAME_FIT:
+    if null.n_marginal != small.n_marginal or abs(null.llf - small.llf) > _SAME_FIT:
         raise ValueError(
             "The two fits must differ in their number of components alone, but the smaller is "
             f"{describe(small)}, and the larger with as many is {describe(null)}. Take both from "

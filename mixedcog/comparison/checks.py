@@ -40,6 +40,8 @@ def check_comparable(fits: Mapping[Any, MixedResults]) -> list[Pairing]:
             )
     first, *others = fits
     pairings = [_pair(fits[first], fits[name], f"{first!r} and {name!r}") for name in others]
+    for name, pairing in zip(others, pairings, strict=True):
+        _check_reml(fits[first], fits[name], pairing, f"{first!r} and {name!r}")
     if failed := [repr(name) for name, fit in fits.items() if not fit.converged]:
         warn(
             f"{', '.join(failed)} did not converge, so this comparison is not reliable. The "
@@ -47,6 +49,35 @@ def check_comparable(fits: Mapping[Any, MixedResults]) -> list[Pairing]:
             ConvergenceWarning,
         )
     return pairings
+
+
+def _check_reml(first: MixedResults, second: MixedResults, pairing: Pairing, names: str) -> None:
+    """Raise unless restricted likelihoods are of the same contrasts of the scores."""
+    if not (first.reml or second.reml):
+        return
+    if first.reml != second.reml:
+        raise ValueError(
+            f"Only one of {names} was fitted by REML, so their likelihoods cannot be compared. "
+            "Refit both with reml=False."
+        )
+    designs, scales = [], set()
+    for fit, order in zip((first, second), pairing, strict=True):
+        part, observation = fit.structure.design.parts["fixed"], fit.structure.observation
+        free = fit.model.rows.matrices["fixed"][order][:, ~np.isin(part.names, part.penalised)]
+        designs.append(free)
+        scales.add("linear" if observation.name == "normal" else observation.name)
+    if designs[0].shape == designs[1].shape and len(scales) == 1:
+        # Another order or origin of the columns is the same design; another unit is not.
+        change = np.linalg.lstsq(*designs)[0]
+        is_spanned = np.allclose(
+            designs[0] @ change, designs[1], atol=1e-7 * abs(designs[1]).max(initial=0)
+        )
+        if is_spanned and abs(np.linalg.slogdet(change)[1]) < 1e-6:
+            return
+    raise ValueError(
+        f"{names} were fitted by REML, but their fixed effects or links differ, so their "
+        "likelihoods cannot be compared. Refit both with reml=False, or use f_test."
+    )
 
 
 def _pair(first: MixedResults, second: MixedResults, names: str) -> Pairing:

@@ -16,7 +16,7 @@ from mixedcog.results.named import named
 #: How a summary heads and formats the columns of a table of fits.
 _DISPLAY = {
     "iterations": ("Iter.", "{:d}"),
-    "n_params": ("Params", "{:d}"),
+    "n_params": ("Params", "{:.4g}"),
     "deviance": ("Deviance", "{:.1f}"),
     "aic": ("AIC", "{:.1f}"),
     "bic": ("BIC", "{:.1f}"),
@@ -78,7 +78,9 @@ def criteria(fits: Mapping[Any, MixedResults], cuts: str = "score") -> pd.DataFr
     discrete = any(x.discrete for x in observations) or all(
         x.levels is not None for x in observations
     )
-    if discrete:
+    if any(fit.reml for fit in fits.values()):
+        discrete = False  # They are all densities of one scale.
+    elif discrete:
         _check_strays(fits)
     else:
         _check_censoring(fits)

@@ -24,7 +24,7 @@ _ZERO = 1e-4
 def ordered(small: MixedResults, large: MixedResults) -> tuple[MixedResults, MixedResults, Pairing]:
     """Two comparable fits, the one with fewer parameters first, and their rows paired."""
     (pairing,) = check_comparable(named({"small": small, "large": large}))
-    if small.df_modelwc > large.df_modelwc:
+    if small.n_marginal > large.n_marginal:
         return large, small, pairing[::-1]
     return small, large, pairing
 
@@ -45,7 +45,7 @@ def describe(fit: MixedResults) -> str:
     ]
     mixing = [structure.mixing.label] if structure.mixing.varying_part else []
     model = "; ".join([fit.model.formula, structure.observation.label, *mixing, *extra])
-    return f"{model} ({fit.df_modelwc} parameters, log-likelihood {fit.llf:.3f})"
+    return f"{model} ({fit.n_marginal} parameters, log-likelihood {fit.marginal_llf:.3f})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -145,6 +145,7 @@ def lr_test(small: MixedResults, large: MixedResults) -> LikelihoodRatioTest:
     A variance of 0, or a dispersion at its limit, is on the boundary. For one such parameter the
     statistic follows an equal mixture of chi-squares on ``df - 1`` and ``df`` degrees of freedom.
     For several, the weights depend on the data, and that mixture bounds the p-value from above.
+    A smooth's wiggles count as one such variance, and are integrated out of its likelihood.
     """
     small, large, pairing = ordered(small, large)
     first, second = small.structure.mixing, large.structure.mixing
@@ -154,22 +155,25 @@ def lr_test(small: MixedResults, large: MixedResults) -> LikelihoodRatioTest:
             "chi-square distribution is invalid. Use BIC, from compare or select_components, or "
             "bootstrap_lr_test."
         )
-    df = large.df_modelwc - small.df_modelwc
+    df = large.n_marginal - small.n_marginal
     if not df:
         raise ValueError(
-            f"Both models have {small.df_modelwc} parameters, so they are the same model or are "
+            f"Both models have {small.n_marginal} parameters, so they are the same model or are "
             "not nested. Use compare."
         )
     boundary = tuple(boundary_parameters(small, large, pairing))
-    if small.llf - large.llf > _NOISE * max(1.0, small.n_groups / 5000) and large.converged:
+    if (
+        small.marginal_llf - large.marginal_llf > _NOISE * max(1.0, small.n_groups / 5000)
+        and large.converged
+    ):
         warn(
-            f"The larger model has the lower log-likelihood, by {small.llf - large.llf:.2f}, so it "
+            f"The larger model has the lower log-likelihood, by {small.marginal_llf - large.marginal_llf:.2f}, so it "
             "stopped at a local maximum and this test is not reliable. Refit it with start_params "
             "taken from the smaller.",
             ConvergenceWarning,
         )
     return LikelihoodRatioTest(
-        ratio(small.llf, large.llf),
+        ratio(small.marginal_llf, large.marginal_llf),
         df,
         boundary,
         describe(small),

@@ -1,7 +1,9 @@
-"""Whether one model's serial process, visits and families are among another's."""
+"""Whether one model's serial process, groupings and smooths are among another's."""
 
 from mixedcog.results.fit import Fit
+from mixedcog.spec.integrated import smooths_of
 from mixedcog.spec.levels import Intercepts
+from mixedcog.spec.outer_groups import OuterGroups
 from mixedcog.spec.serial import Process
 
 
@@ -13,7 +15,9 @@ def _variances(fit: Fit) -> dict[str, str]:
             found[f"{part.kind}({part.time!r})"] = "var(serial)"
         elif isinstance(part, Intercepts):
             found[part.name] = f"var({part.grouping.name})"
-    return found
+        elif isinstance(part, OuterGroups):
+            found |= {f"(1|{x.name})": f"var({x.name})" for x in part.groupings}
+    return found | {x.name: f"the wiggles of {x.name}" for x in smooths_of(fit.structure)}
 
 
 def compare_levels(small: Fit, large: Fit) -> tuple[list[str], list[str]]:

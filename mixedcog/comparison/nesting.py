@@ -7,12 +7,12 @@ the linear link in the Beta link.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 from scipy.optimize import least_squares
 
-from mixedcog._typing import FloatArray, IntArray
+from mixedcog._typing import BoolArray, FloatArray, IntArray
 from mixedcog.comparison.checks import Pairing
 from mixedcog.comparison.nested_levels import compare_levels
 from mixedcog.density import fixed
@@ -60,11 +60,18 @@ class _Side:
             return np.empty((len(self._order), 0))
         if part not in self._rows.matrices:
             return np.ones((len(self._order), 1))
-        return self._rows.matrices[part][self._order]
+        return self._rows.matrices[part][self._order][:, self._is_free(part)]
+
+    def _is_free(self, part: str) -> BoolArray:
+        """A smooth's wiggles are a random term, which can stand in for no fixed effect."""
+        own = self.structure.design.parts[part]
+        return ~np.isin(own.names, own.penalised)
 
     def names(self, part: str | None) -> list[str]:
         parts = self.structure.design.parts
-        return [] if part is None else parts[part].names if part in parts else ["Intercept"]
+        if part is None or part not in parts:
+            return [] if part is None else ["Intercept"]
+        return list(compress(parts[part].names, self._is_free(part)))
 
     @property
     def blocks(self) -> list[list[int]]:

@@ -20,7 +20,7 @@ _LAST_ROUGH_GAIN = 1e-3
 # Steps after which the Hessian that holds the information still is given up for the whole one.
 _PATIENCE = 10
 _MOST_STEPS = 100
-# With this much to gain for each subject, the coefficients must near their mode before the rest move.
+# With this much to gain for each subject, the coefficients go to their mode before the rest move.
 _FAR = 0.05
 # The step of the differences that give the whole Hessian.
 _DIFFERENCE = 1e-4

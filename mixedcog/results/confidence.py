@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.numerics.threads import numerical_work
@@ -15,7 +14,7 @@ from mixedcog.params.group import FIXED, VARIANCES
 from mixedcog.params.layout import Point
 from mixedcog.results.estimand import Estimand, intervals, normal_quantile
 from mixedcog.results.fit import Fit
-from mixedcog.results.small_sample import variance_bounds
+from mixedcog.results.small_sample import t_bounds, variance_bounds
 from mixedcog.results.variance_intervals import profile_intervals, variance_bias, wald_is_trusted
 
 # The profile intervals that are worked out before the data are removed.
@@ -42,11 +41,14 @@ def bounds_of(fit: Fit, where: IntArray, alpha: float) -> FloatArray:
     """The intervals of some of the parameters."""
     kinds = [item.kind for item in fit.parameters.items]
     bounds = intervals(fit.estimate.params, fit.params_errors, kinds, alpha)
-    variances, values, errors = fit.parameters.titled(VARIANCES), fit.estimate.params, fit.params_errors
+    variances, values, errors = (
+        fit.parameters.titled(VARIANCES),
+        fit.estimate.params,
+        fit.params_errors,
+    )
     if fit.reml:
         fixed = fit.parameters.where(FIXED)
-        reach = (stdtrit(fit.df_denom.to_numpy(), 1 - alpha / 2) * errors)[fixed]
-        bounds[fixed] = values[fixed, None] + reach[:, None] * [-1, 1]
+        bounds[fixed] = t_bounds(values, errors, fit.df_denom.to_numpy(), alpha)[fixed]
     if fit.estimate.integrated:
         own = [k for k in variances if "var(" in fit.parameters.names[k]]
         bounds[own] = variance_bounds(values[own], errors[own], alpha)

@@ -157,7 +157,9 @@ def f_test(fit: Fit, r_matrix: Any, cov_p: Any = None) -> ContrastResults:
 
 def curve_constraints(fit: Fit, curve: Mapping[str, Any]) -> FloatArray:
     """Those of Wood's (2013) test that a smooth is flat: the shapes that its penalty left free."""
-    matrix = curve["gram"] @ np.eye(len(fit.parameters))[fit.params_index.get_indexer(curve["names"])]
+    matrix = (
+        curve["gram"] @ np.eye(len(fit.parameters))[fit.params_index.get_indexer(curve["names"])]
+    )
     return np.asarray(np.linalg.svd(matrix @ fit.params_root)[0][:, : curve["rank"]].T @ matrix)
 
 
@@ -286,7 +288,8 @@ def effects_at_means(fit: Fit) -> pd.DataFrame:
     if contrasts:
         test = t_test(fit, np.array([weights for _, weights in contrasts.values()]))
         columns = np.array([test.effect, test.sd, test.statistic, np.atleast_1d(test.pvalue)])
-    return table.assign(**dict(zip(("estimate", "se", "z", "pvalue"), columns, strict=True)))
+    table = table.assign(**dict(zip(("estimate", "se", "z", "pvalue"), columns, strict=True)))
+    return table.assign(df=test.df_denom) if contrasts and fit.reml else table
 
 
 def _covariance_from(fit: Fit, root: FloatArray) -> FloatArray:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mixedcog._typing import FloatArray
+from mixedcog.optimise.laplace import Laplace
 from mixedcog.optimise.maximise import Maximum
 from mixedcog.optimise.outer import OuterMaximum
 from mixedcog.params.group import FIXED
@@ -74,7 +75,7 @@ def split_root(
 
 @dataclass(frozen=True, eq=False)
 class IntegratedMaximum(Maximum):
-    """A maximum of the outer loop. Its ``objective`` holds the groups' effects and the smoothness."""
+    """The outer loop's maximum. Its ``objective`` holds the groups' effects and the smoothness."""
 
     found: OuterMaximum
     root: FloatArray
@@ -137,14 +138,12 @@ def _curves(model: Model, found: OuterMaximum, root: FloatArray) -> dict[str, di
     return curves
 
 
-def _variance_slopes(found: OuterMaximum, units: FloatArray, unit_slope: FloatArray) -> FloatArray:
-    """`Integrated.variance_slopes`, with the coefficients in units of the score."""
-    assert found.covariance_slopes is not None
-    dense = found.laplace.integral.n_dense
-    inverse = np.linalg.inv(found.laplace.dense_root[:dense])
-    slopes = inverse @ found.covariance_slopes @ inverse.T
-    slopes += 2 * unit_slope[:, None, None] * np.eye(dense)
-    return np.tensordot(split_root(-found.hessian, units)[0], slopes, (0, 0))
+def _variance_slopes(laplace: Laplace, slopes: FloatArray, unit_slope: FloatArray) -> FloatArray:
+    """The slopes of the dense coefficients' covariance: standardised, and in units of the score."""
+    inverse = np.linalg.inv(laplace.dense_root[: laplace.integral.n_dense])
+    return np.asarray(
+        inverse @ slopes @ inverse.T + 2 * unit_slope[:, None, None] * np.eye(len(inverse))
+    )
 
 
 def integrated_maximum(model: Model, found: OuterMaximum) -> IntegratedMaximum:
@@ -167,24 +166,24 @@ def integrated_maximum(model: Model, found: OuterMaximum) -> IntegratedMaximum:
     units = np.sqrt(
         units_of(point, surface.objective.data.spread(point_of(found))) ** 2 @ slopes**2
     )
-    units[v : v + n_curves] = laplace.in_sds[2][:n_curves]
+    # The smoothness is taken as known, as it is for mgcv's bands.
+    kept = np.r_[:v, v + n_curves : len(units)]
+    bounded, flat = split_root(-found.hessian[np.ix_(kept, kept)], units[kept])
     gradient, variance_slopes = slopes @ laplace.derivatives[0], None
     if integral.flat_density is None:
         slopes = slopes + inner @ laplace.following
     else:
         # As in lme4, the fixed effects in units of the score do not move with the variances.
         unit_slope = log_score_unit(structure, point.theta).jacobian[0] @ slopes
-        level = layout.point({name: 0.0 for name in layout.slices} | {FIXED: point[FIXED]})
+        level = layout.point(dict.fromkeys(layout.slices, 0.0) | {FIXED: point[FIXED]})
         if structure.link:
             level[LINK][0] = point[LINK][0]
         slopes = slopes - np.outer(level.theta, unit_slope)
         variance_slopes = np.zeros((0, dense, dense))
         if found.covariance_slopes is not None:
-            variance_slopes = _variance_slopes(found, units, unit_slope)
+            each = _variance_slopes(laplace, found.covariance_slopes, unit_slope)
+            variance_slopes = np.tensordot(bounded, each[kept], (0, 0))
 
-    # The smoothness is taken as known, as it is for mgcv's bands.
-    kept = np.r_[:v, v + n_curves : len(units)]
-    bounded, flat = split_root(-found.hessian[np.ix_(kept, kept)], units[kept])
     root = np.c_[inner @ laplace.dense_root, slopes[:, kept] @ bounded]
     value, n_basis = found.value, int((integral.sets[:dense] >= 0).sum())
     if variance_slopes is None and dense:

@@ -5,7 +5,7 @@ linear combinations in the coordinates of the fit's own.
 """
 
 import numpy as np
-from scipy.special import chdtri
+from scipy.special import chdtri, stdtrit
 
 from mixedcog._typing import FloatArray
 
@@ -31,6 +31,13 @@ def joint_degrees(slopes: FloatArray, root: FloatArray) -> float:
         return 2.0
     mean = (1 + 2 / (each - 2)).sum()
     return float(2 * mean / (mean - len(each)))
+
+
+def t_bounds(
+    values: FloatArray, errors: FloatArray, df: FloatArray | float, alpha: float
+) -> FloatArray:
+    """Intervals, (m, 2), from the t distribution."""
+    return np.asarray(values[:, None] + np.outer(stdtrit(df, 1 - alpha / 2) * errors, [-1, 1]))
 
 
 def variance_bounds(values: FloatArray, errors: FloatArray, alpha: float) -> FloatArray:

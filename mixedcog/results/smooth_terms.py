@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from mixedcog._typing import FloatArray
+from mixedcog._typing import BoolArray
 from mixedcog.results.fit import Fit
 from mixedcog.results.inference import curve_constraints, wald_test
 
@@ -25,7 +25,7 @@ def smooth_terms(fit: Fit) -> pd.DataFrame:
     return table.astype({"df": int})
 
 
-def is_basis(fit: Fit) -> FloatArray:
+def is_basis(fit: Fit) -> BoolArray:
     """Which parameters are coefficients of a smooth's basis, and so mean nothing alone."""
     curves = fit.estimate.integrated.curves.values() if fit.estimate.integrated else ()
     return np.isin(fit.parameters.names, [name for curve in curves for name in curve["names"]])

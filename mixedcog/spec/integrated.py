@@ -1,4 +1,4 @@
-"""Which coefficients a fit integrates out: wiggles, groups' effects and, for REML, fixed effects."""
+"""What a fit integrates out: wiggles, groups' effects and, under REML, the fixed effects."""
 
 from __future__ import annotations
 
