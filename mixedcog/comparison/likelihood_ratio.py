@@ -162,12 +162,10 @@ def lr_test(small: MixedResults, large: MixedResults) -> LikelihoodRatioTest:
             "not nested. Use compare."
         )
     boundary = tuple(boundary_parameters(small, large, pairing))
-    if (
-        small.marginal_llf - large.marginal_llf > _NOISE * max(1.0, small.n_groups / 5000)
-        and large.converged
-    ):
+    loss = small.marginal_llf - large.marginal_llf
+    if loss > _NOISE * max(1.0, small.n_groups / 5000) and large.converged:
         warn(
-            f"The larger model has the lower log-likelihood, by {small.marginal_llf - large.marginal_llf:.2f}, so it "
+            f"The larger model has the lower log-likelihood, by {loss:.2f}, so it "
             "stopped at a local maximum and this test is not reliable. Refit it with start_params "
             "taken from the smaller.",
             ConvergenceWarning,

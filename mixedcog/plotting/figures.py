@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mixedcog.parallel import Seed
-from mixedcog.plotting import curves, diagnostics, links
+from mixedcog.plotting import battery, curves, diagnostics, links
 from mixedcog.results.fit import Fit
 
 if TYPE_CHECKING:
@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def _merged(at: Mapping[str, Any] | None, values: dict[str, Any]) -> dict[str, Any]:
+def merged(at: Mapping[str, Any] | None, values: dict[str, Any]) -> dict[str, Any]:
+    """Covariate values that were given in ``at`` or as keywords."""
     if not isinstance(at, Mapping | None):
         raise TypeError(f'at must be a dict of covariates, such as {{"educ": 1}}; got {at!r}.')
     return {**(at or {}), **values}
@@ -25,8 +26,10 @@ def plot_link(fit: Fit, ax: Axes | None = None) -> Figure:
 
     Where the curve is flat, one point of the score spans much of the latent level: a ceiling
     or a floor. A family is drawn as its mean against its linear predictor. To overlay several
-    fits, use ``mixedcog.plot_links``.
+    fits, use ``mixedcog.plot_links``. Several tests are drawn together, as expected scores.
     """
+    if fit.structure.design.tests and not fit.structure.design.focus:
+        return battery.plot_tests(fit, ax)
     return links.plot_link(fit, ax)
 
 
@@ -74,7 +77,7 @@ def plot_trajectories(
     --------
     >>> results.plot_trajectories("age", by="educ", age=(65, 90))  # doctest: +SKIP
     """
-    fixed = _merged(at, values)
+    fixed = merged(at, values)
     return curves.plot_trajectories(fit, time, by, fixed, which, level, alpha, ax)
 
 
@@ -99,7 +102,7 @@ def plot_components(
     time, at, which, ax, **values
         As in ``plot_trajectories``.
     """
-    return curves.plot_components(fit, time, by, _merged(at, values), which, ax)
+    return curves.plot_components(fit, time, by, merged(at, values), which, ax)
 
 
 def plot_residuals(
@@ -142,7 +145,7 @@ def plot_residuals(
     Fitted values come from the subject's own scores, so under a right model the residuals
     still rise a little with them. Against a covariate they are flat.
     """
-    fixed = _merged(at, values)
+    fixed = merged(at, values)
     return diagnostics.plot_residuals(fit, time, by, fixed, panel, kind, alpha, rng, ax)
 
 
@@ -177,4 +180,4 @@ def plot_fit(
         0.05 gives the observed means 95% intervals.
     ax : Axes, optional
     """
-    return diagnostics.plot_fit(fit, time, by, _merged(at, values), level, alpha, ax)
+    return diagnostics.plot_fit(fit, time, by, merged(at, values), level, alpha, ax)

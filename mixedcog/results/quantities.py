@@ -11,12 +11,12 @@ import pandas as pd
 
 from mixedcog._typing import FloatArray
 from mixedcog.numerics.jet import Jet
-from mixedcog.observation.battery import Battery
 from mixedcog.observation.grid import MAX_SCORES
 from mixedcog.params.layout import Point
 from mixedcog.response import Response
 from mixedcog.results.estimand import Estimand
 from mixedcog.results.fit import Fit
+from mixedcog.results.one_test import require_one_test
 
 Spread = FloatArray | float
 
@@ -28,6 +28,8 @@ class Quantity(ABC):
     ----------
     columns : Index or None
         The labels of its values, if a row has several.
+    scores : ndarray or None
+        A value for each row of the new data, if it reads one as the row's ``response.y``.
     """
 
     #: Whether it is about the score, and so needs the number of items.
@@ -35,13 +37,14 @@ class Quantity(ABC):
     #: Whether it rises and falls with the latent level, perhaps sharply.
     is_peaked: ClassVar[bool] = False
     columns: pd.Index[Any] | None = None
+    scores: FloatArray | None = None
 
     def __init__(self, fit: Fit) -> None:
         self.fit = fit
         self.observation = fit.structure.observation
         self.score = fit.structure.design.response_name
-        if self.is_of_score and isinstance(self.observation, Battery):
-            self.observation.needs_test()
+        if self.is_of_score:
+            require_one_test(fit)
 
     @property
     @abstractmethod
@@ -197,8 +200,10 @@ class Probabilities(Quantity):
         return 0.0, 1.0
 
 
-def quantity_of(fit: Fit, which: str) -> Quantity:
+def quantity_of(fit: Fit, which: str | Quantity) -> Quantity:
     """The quantity that ``which=`` names."""
+    if isinstance(which, Quantity):
+        return which
     kinds: dict[str, type[Mean | Latent | Probabilities]] = {
         "mean": Mean,
         "latent": Latent,
