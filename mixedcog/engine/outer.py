@@ -179,7 +179,9 @@ class Surface:
     def _total(self, scores: FloatArray, length: int) -> FloatArray:
         """The gradient in x, from the subjects' scores."""
         size = self.layout.size
-        by_level = (np.bincount(x.ravel(), scores[size:].ravel(), length - size) for x in self.codes)
+        by_level = (
+            np.bincount(x.ravel(), scores[size:].ravel(), length - size) for x in self.codes
+        )
         return np.concatenate([scores[:size].sum(axis=1), np.sum(list(by_level), axis=0)])
 
     def gradient(self, x: FloatArray) -> FloatArray:

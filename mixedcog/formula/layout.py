@@ -84,7 +84,9 @@ class Layout:
                 "or level that has this name."
             )
         variables = {term_label(term): scope.columns(*term) for term in terms}
-        self.part = Part(names, slices, variables, INTERCEPT in terms, smooths.curves(self._smooths))
+        self.part = Part(
+            names, slices, variables, INTERCEPT in terms, smooths.curves(self._smooths)
+        )
 
     def _check_size(self, term: Term, n_columns: int) -> None:
         levels = {e.label: len(self.encodings[e.label].levels or ()) for e in term}

@@ -30,7 +30,9 @@ def _basis(x: FloatArray, knots: FloatArray) -> FloatArray:
     """The line and the wiggles, (k - 1, rows). Beyond the knots they go on straight."""
     count, gaps = len(knots), np.diff(knots) / np.ptp(knots)
     differences = np.diff(np.diff(np.eye(count), axis=0) / gaps[:, None], axis=0)
-    band = np.diag(gaps[:-1] + gaps[1:]) / 3 + (np.diag(gaps[1:-1], 1) + np.diag(gaps[1:-1], -1)) / 6
+    band = (
+        np.diag(gaps[:-1] + gaps[1:]) / 3 + (np.diag(gaps[1:-1], 1) + np.diag(gaps[1:-1], -1)) / 6
+    )
     to_bends = np.linalg.solve(band, differences)
     sizes, axes = np.linalg.eigh(differences.T @ to_bends)
     # The signs come from a fixed pattern, so that rounding the knots cannot turn a wiggle over.
@@ -155,7 +157,9 @@ def kept_suffixes(
     has_line = any(term_label(term) == x for term in plain)
     has_curve = any(_arguments(other) == (x, frozenset()) for other in smooths)
     spanned = set()
-    if by and (any(len(t) == 1 and _reads(t[0]) == by for t in plain) or by in dict(earlier).values()):
+    if by and (
+        any(len(t) == 1 and _reads(t[0]) == by for t in plain) or by in dict(earlier).values()
+    ):
         spanned |= {(level, _CONSTANT) for level in levels}
     for term in plain:
         rest = [_reads(factor) for factor in term if factor.label != x]
