@@ -70,6 +70,9 @@ def estimates_table(frame: pd.DataFrame, alpha: float) -> pd.DataFrame:
     cells = {text: format_column(frame[name], decimals, sizes) for name, text in headings.items()}
     if "p" in frame:
         ratios = (frame["estimate"] / frame["se"]).where(frame["p"].notna().to_numpy())
-        cells["z"] = ["" if math.isnan(z) else f"{z:z.2f}" for z in ratios]
+        is_t = "df" in frame and np.isfinite(frame["df"]).any()
+        if is_t:
+            cells["df"] = [f"{df:.1f}" if math.isfinite(df) else "" for df in frame["df"]]
+        cells["t" if is_t else "z"] = ["" if math.isnan(z) else f"{z:z.2f}" for z in ratios]
         cells["p"] = list(map(format_pvalue, frame["p"]))
     return pd.DataFrame(cells, index=frame.index)

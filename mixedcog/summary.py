@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mixedcog._typing import BoolArray, FloatArray, IntArray
-from mixedcog.cells import decimals_for, estimates_table, format_column
+from mixedcog.cells import decimals_for, estimates_table, format_column, format_pvalue
 from mixedcog.formula.coding import coding_notes, dropped_notes
 from mixedcog.formula.errors import count
 from mixedcog.params.group import COMPONENT, FIXED, MEMBERSHIP, VARIANCES
@@ -26,7 +26,10 @@ from mixedcog.results.confidence import bounds_of, profiles_variances
 from mixedcog.results.estimand import intervals, normal_quantile
 from mixedcog.results.fit import Fit
 from mixedcog.results.inference import effects_at_means
+from mixedcog.results.small_sample import t_bounds
+from mixedcog.results.smooth_terms import is_basis, smooth_terms
 from mixedcog.spec.event.option import EVENT, EVENT_TIME
+from mixedcog.spec.outer_groups import outer_groups
 from mixedcog.spec.serial import SERIAL
 from mixedcog.spec.structure import LINK
 
@@ -42,11 +45,12 @@ def _estimates(
     alpha: float,
     pvalues: FloatArray | None = None,
     bounds: FloatArray | None = None,
+    df: FloatArray | float = np.inf,
 ) -> pd.DataFrame:
     """Formatted estimates with intervals, and with Wald tests if p-values are given."""
     lower, upper = (intervals(values, errors, kinds, alpha) if bounds is None else bounds).T
     columns = {"estimate": values, "se": errors, "ci_lower": lower, "ci_upper": upper}
-    tests = {} if pvalues is None else {"p": pvalues}
+    tests = {} if pvalues is None else {"p": pvalues, "df": df}
     return estimates_table(pd.DataFrame(columns | tests, index=list(labels)), alpha)
 
 
@@ -67,6 +71,7 @@ def summary(
     with np.errstate(all="ignore"):
         tables = [
             *_fixed_tables(fit, alpha),
+            *_smooth_tables(fit),
             *_component_tables(fit, alpha),
             *_covariance_tables(fit, alpha),
             *battery_tables(fit, alpha),
@@ -121,7 +126,10 @@ def _facts(fit: Fit) -> Iterator[tuple[str, str]]:
         if column:
             yield f"{kind} weights", column
 
-    yield "Log-likelihood", f"{fit.llf:.3f}, with {count(fit.df_modelwc, 'parameter')}"
+    size = count(fit.n_marginal, "parameter")
+    if fit.df_modelwc % 1:
+        size = f"{fit.df_modelwc:.1f} effective parameters"
+    yield "REML log-likelihood" if fit.reml else "Log-likelihood", f"{fit.llf:.3f}, with {size}"
     if not design.weights:
         density = "" if observation.discrete else " (of a density; see compare)"
         yield "AIC, BIC", f"{fit.aic:.2f}, {fit.bic:.2f}{density}"
@@ -130,6 +138,10 @@ def _facts(fit: Fit) -> Iterator[tuple[str, str]]:
         "robust": "robust (a sandwich over subjects)",
         "rivals": "resampling of subjects, across rival maxima",
     }
+    if outer_groups(structure):
+        methods["robust"] = "robust (a sandwich over the outermost groups)"
+    if fit.reml:
+        methods["nonrobust"] = "REML, with Satterthwaite's degrees of freedom"
     yield "Standard errors", methods[fit.cov_type]
     yield "Converged", "yes" if fit.converged else "NO: not converged"
 
@@ -151,11 +163,30 @@ def _parameter_table(
         alpha,
         np.asarray(fit.pvalues, float)[where] if "coefficient" in kinds else None,
         bounds_of(fit, where, alpha),
+        fit.df_denom.to_numpy()[where],
     )
 
 
+def _shown(fit: Fit, where: IntArray) -> IntArray:
+    return np.asarray(where[~is_basis(fit)[where]])
+
+
+def _smooth_tables(fit: Fit) -> Iterator[Table]:
+    if not is_basis(fit).any():
+        return
+    terms = smooth_terms(fit)
+    cells = {
+        "Effective df": terms["edf"].map("{:.2f}".format),
+        "F" if fit.reml else "Chi-square": terms["statistic"].map("{:.2f}".format),
+        "Test df": terms["df"].map(str),
+        "p": terms["pvalue"].map(format_pvalue),
+    }
+    note = "A straight line has 1 effective df. The test is against a flat line, and approximate."
+    yield Table("Smooth curves", pd.DataFrame(cells), [note])
+
+
 def _fixed_tables(fit: Fit, alpha: float) -> Iterator[Table]:
-    if not (where := fit.parameters.where(FIXED)).size:
+    if not (where := _shown(fit, fit.parameters.where(FIXED))).size:
         return
     notes = coding_notes(fit.structure.design)
     shared = f" common to all {fit.structure.mixing.plural}" * bool(fit.structure.varying_names)
@@ -164,9 +195,11 @@ def _fixed_tables(fit: Fit, alpha: float) -> Iterator[Table]:
     if len(moved := effects_at_means(fit)):
         labels = [f"{name} at {at}" for name, at in moved["at"].items()]
         values, errors, pvalues = moved[["estimate", "se", "pvalue"]].to_numpy().T
+        df = moved["df"].to_numpy() if fit.reml else np.inf
+        bounds = t_bounds(values, errors, df, alpha)
         yield Table(
             "Effects at the mean",
-            _estimates(labels, values, errors, ["coefficient"] * len(moved), alpha, pvalues),
+            _estimates(labels, values, errors, [], alpha, pvalues, bounds, df),
             [
                 "Report these. The fixed effects of the same names hold only where what they "
                 "interact with is 0, which means nothing for these data."
@@ -242,7 +275,7 @@ def _observation_tables(fit: Fit, alpha: float, full: bool) -> Iterator[Table]:
     groups = fit.structure.layout.groups
     shown = ("", VARIANCES, *TITLES[: 2 if full else None])
     for title in dict.fromkeys(x.title for x in groups if x.title not in shown):
-        if not (where := fit.parameters.titled(title)).size:
+        if not (where := _shown(fit, fit.parameters.titled(title))).size:
             continue
         items = [fit.parameters.items[k] for k in where]
         name = items[0].group
@@ -253,7 +286,11 @@ def _observation_tables(fit: Fit, alpha: float, full: bool) -> Iterator[Table]:
         is_scale = all(item.group in observation.scale_names for item in items)
         columns = [item.column if is_scale else item.name for item in items]
         table = _parameter_table(fit, where, alpha, columns)
-        if columns == ["Intercept"] and observation.linked(name) != name:
+        if (
+            columns == ["Intercept"]
+            and not is_basis(fit)[fit.parameters.titled(title)].any()
+            and observation.linked(name) != name
+        ):
             value = np.exp(fit.estimate.params[where])
             errors = value * fit.params_errors[where]
             natural = _estimates([name], value, errors, ["positive"], alpha)

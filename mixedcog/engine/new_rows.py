@@ -42,6 +42,9 @@ def new_loadings(
         found, left = _of_source(own, values, targets[source.name], random[source.name], owner)
         loadings[data.columns[source.name]][slot * own.size + np.c_[: own.size], rows] = found
         variance += left
+    for name in random.keys() - data.columns.keys():
+        values = batch.local[0, batch.layout.where(targets[name].groups)]
+        variance += (random[name].design[0] * targets[name].spread(values)) ** 2
     return loadings, variance
 
 

@@ -158,6 +158,7 @@ class MixedModel(Model, GenericLikelihoodModel):
         self,
         start_params: Any = None,
         *,
+        reml: bool = False,
         cov_type: str | None = None,
         maxiter: int = MAXITER,
         disp: bool = False,
@@ -169,6 +170,9 @@ class MixedModel(Model, GenericLikelihoodModel):
         start_params : array, Series or dict, optional
             Values as in the results' ``params``. The fit then starts from there alone,
             with no search for a better maximum.
+        reml : bool
+            Use restricted maximum likelihood, and Satterthwaite's t and F tests, which are right
+            in small samples. For the normal family, and the linear, sqrt and log links.
         cov_type : {"nonrobust", "robust", "rivals"}, optional
             ``"nonrobust"`` is the observed information, and ``"robust"`` a sandwich over
             subjects, which sampling weights get in its place. Both look at one maximum
@@ -184,12 +188,17 @@ class MixedModel(Model, GenericLikelihoodModel):
         MixedResults
             With a warning if it did not converge, or if a boundary calls for action.
         """
-        results = self.fit_quietly(start_params, cov_type=cov_type, maxiter=maxiter)
+        results = self.fit_quietly(start_params, reml=reml, cov_type=cov_type, maxiter=maxiter)
         results.warn()
         return results
 
     def fit_quietly(
-        self, start_params: Any = None, *, cov_type: str | None = None, maxiter: int = MAXITER
+        self,
+        start_params: Any = None,
+        *,
+        reml: bool = False,
+        cov_type: str | None = None,
+        maxiter: int = MAXITER,
     ) -> MixedResults:
         """``fit`` with no warnings, for fits in a loop: check ``converged`` and ``findings``."""
-        return MixedResults(self, fit_model(self, start_params, cov_type, maxiter))
+        return MixedResults(self, fit_model(self, start_params, cov_type, maxiter, reml))

@@ -46,12 +46,11 @@ _ADVICE = {
     "nu_formula nu_fo": 'Pass nu="age".',
     "na_action": 'Pass missing="drop" or missing="raise".',
     "b start": "Pass starting values to fit(), as start_params=.",
-    "maxiter cov_type start_params": "That is an option of fit().",
+    "maxiter cov_type start_params reml": "That is an option of fit().",
     "idiag": "For uncorrelated random effects, write (age||id).",
     "offset": "Write offset(x) in the formula.",
     "family nu tau": "A family, with its nu and tau, is an option of MixedGAMLSS.",
     "latent_scale": "That is an option of LatentProcessModel.",
-    "reml": "Estimation is always by maximum likelihood; leave it out.",
     "method optimizer nagq control convb convl convg nmc methinteg": (
         "The optimiser and the quadrature need no settings; leave it out."
     ),

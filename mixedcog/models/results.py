@@ -25,7 +25,9 @@ from mixedcog.results import (
 )
 from mixedcog.results.estimate import Estimate
 from mixedcog.results.fit import Fit
+from mixedcog.results.group_effects import group_effects
 from mixedcog.results.one_test import takes_test
+from mixedcog.results.smooth_terms import smooth_terms
 from mixedcog.spec.model import Model
 from mixedcog.storage import saving
 from mixedcog.storage.anonymous import anonymous
@@ -38,7 +40,7 @@ class MixedResults(Fit, GenericLikelihoodModelResults):
     #: The class of a loaded fit's model, for a link and for a family. Each enters itself.
     model_classes: ClassVar[dict[str, type[Model]]] = {}
     scale = 1.0
-    use_t = False
+    use_t = property(lambda fit: fit.reml)
 
     def __init__(
         self, model: Model, estimate: Estimate, kept: dict[str, Any] | None = None
@@ -66,6 +68,8 @@ class MixedResults(Fit, GenericLikelihoodModelResults):
     cov_re = property(components.cov_re)
     predict_random_effects = components.predict_random_effects
     random_effects = property(components.random_effects)
+    group_effects = property(group_effects)
+    smooth_terms = property(smooth_terms)
     predict_posterior = components.predict_posterior
     posterior = property(components.fitted_posterior)
     classify = components.classify

@@ -13,6 +13,7 @@ from mixedcog.report import Report, Table, format_number
 from mixedcog.results.estimand import normal_quantile
 from mixedcog.results.fit import Fit
 from mixedcog.results.replicates import Replicate
+from mixedcog.spec.outer_groups import outer_groups
 
 _EVENTS = {
     "cut": (
@@ -51,7 +52,11 @@ class BootstrapResults:
     ) -> None:
         self.n = len(replicates)
         self._estimates, self._model_errors = estimates, errors
-        self._formula, self._n_groups = results.model.formula, results.n_groups
+        self._formula = results.model.formula
+        self._drawn = f"{results.n_groups:,} subjects"
+        if part := outer_groups(results.structure):
+            size, grouping = min(zip(part.counts, part.groupings, strict=True))
+            self._drawn = f"{size:,} whole groups ({grouping.name})"
         self._is_mixture, self._searched = results.structure.layout.n_components > 1, searched
         self._events = Counter(event for replicate in replicates for event in replicate.events)
         failed = {k: x.failure for k, x in enumerate(replicates) if x.params is None}
@@ -126,7 +131,7 @@ class BootstrapResults:
             ("Formula", self._formula),
             (
                 "Replicates",
-                f"{self.n:,}, each of {self._n_groups:,} subjects drawn with replacement",
+                f"{self.n:,}, each of {self._drawn} drawn with replacement",
             ),
             ("Failed", f"{self.n_failed:,}"),
             ("Intervals", "percentile"),

@@ -12,6 +12,7 @@ from mixedcog.observation.continuous import CUT_RULES, Continuous
 from mixedcog.observation.rounded import Rounded
 from mixedcog.results.fit import Fit
 from mixedcog.results.one_test import each_test
+from mixedcog.spec.outer_groups import outer_groups
 
 
 def discrete_loglike(fit: Fit, cuts: str = "score") -> float:
@@ -51,10 +52,14 @@ def discrete_loglike(fit: Fit, cuts: str = "score") -> float:
         return Likelihood.of(replace(likelihood.data, blocks=blocks))
 
     with numerical_work():
-        check = fit.model.objective().map(of_intervals).refine(point)
+        check = fit.in_groups.objective().map(of_intervals).refine(point)
+        # Outer groups are integrated out at the same cost as under the density.
+        cost = 0.0
+        if outer_groups(fit.structure):
+            cost = fit.objective.refine(point).value - fit.llf
     if fit.converged and not check.error <= 1:
         raise inaccurate(check.error)
-    return check.value
+    return check.value - cost
 
 
 def llf_discrete(fit: Fit) -> float:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+from scipy.special import stdtr
 from statsmodels.tools import sm_exceptions
 
 from mixedcog._typing import FloatArray
@@ -24,7 +24,9 @@ from mixedcog.params.parameters import Parameters
 from mixedcog.results.estimand import Estimand
 from mixedcog.results.estimate import Estimate
 from mixedcog.results.findings import Finding
+from mixedcog.results.small_sample import degrees
 from mixedcog.spec.model import Model
+from mixedcog.spec.outer_groups import KnownGroups, outer_groups, with_known
 from mixedcog.spec.structure import Structure
 
 _CATEGORIES = {
@@ -93,7 +95,16 @@ class Fit:
         """The log-likelihood, with integrals that are accurate at the estimates."""
         # Rules chosen afresh, so that a saved fit gives what the live one gave.
         with numerical_work():
-            return self.model.objective().settled(self.point, strict=self.converged)
+            return self.in_groups.objective().settled(self.point, strict=self.converged)
+
+    @cached_property
+    def in_groups(self) -> Model:
+        """The model given the estimated effects of its outer groups, if it still has them."""
+        if self.estimate.integrated is None or not outer_groups(self.structure):
+            return self.model
+        whole, effects = self.structure.whole, self.estimate.integrated.effects
+        parts = with_known(whole, self.model.kept_rows, effects, KnownGroups)
+        return Model(replace(whole, parts=parts), self.model.kept_rows)
 
     @cached_property
     def relations(self) -> Relations:
@@ -151,7 +162,37 @@ class Fit:
     def params_root(self) -> FloatArray:
         """A factor of the reported parameters' covariance, with nothing masked."""
         with np.errstate(all="ignore"):
-            return self.parameters.reported(self.theta).jacobian @ self.estimate.root
+            root = self.parameters.reported(self.theta).jacobian @ self.estimate.root
+        if (slopes := self.variance_slopes) is not None:
+            # As in lme4, the fixed effects' errors take the variances as known.
+            root[self.parameters.where(FIXED), slopes.shape[1] :] = 0.0
+        return root
+
+    @property
+    def variance_slopes(self) -> FloatArray | None:
+        """What a REML fit keeps for Satterthwaite's degrees of freedom."""
+        integrated = self.estimate.integrated
+        return None if integrated is None else integrated.variance_slopes
+
+    @property
+    def reml(self) -> bool:
+        """Whether the variances come from restricted maximum likelihood."""
+        return self.variance_slopes is not None
+
+    @property
+    def df_denom(self) -> pd.Series[float]:
+        """Under REML, each fixed effect's Satterthwaite degrees of freedom; else infinite."""
+        if (slopes := self.variance_slopes) is None:
+            return self._series(np.full(len(self.parameters), np.inf))
+        return self._series(degrees(slopes, self.params_root))
+
+    def degrees_of(self, estimand: Estimand) -> FloatArray:
+        """Satterthwaite's degrees of freedom of each value, from its fixed effects' share."""
+        if (slopes := self.variance_slopes) is None:
+            return np.full(estimand.value.shape, np.inf)
+        jacobian = estimand.jacobian.reshape(len(estimand.jacobian), -1).T
+        root = jacobian @ self.estimate.root[:, : slopes.shape[1]]
+        return degrees(slopes, root).reshape(estimand.value.shape)
 
     @property
     def params_errors(self) -> FloatArray:
@@ -169,14 +210,14 @@ class Fit:
 
     @property
     def tvalues(self) -> pd.Series[float]:
-        """Wald z statistics; NaN for variances, masses and the link's parameters."""
+        """Wald statistics, z or under REML t; NaN for variances, masses and the link's parameters."""
         is_tested = [item.kind == "coefficient" for item in self.parameters.items]
         return (self.params / self.bse).where(np.array(is_tested, dtype=bool))
 
     @property
     def pvalues(self) -> pd.Series[float]:
         """Two-sided p-values of ``tvalues``."""
-        return self._series(2 * ndtr(-np.abs(self.tvalues.to_numpy())))
+        return self._series(2 * stdtr(self.df_denom.to_numpy(), -np.abs(self.tvalues.to_numpy())))
 
     @property
     def cov_type(self) -> str:
@@ -207,8 +248,13 @@ class Fit:
 
     @property
     def llf(self) -> float:
-        """The log-likelihood, with every constant and Jacobian."""
+        """The log-likelihood, with every constant and Jacobian; restricted under REML."""
         return self.estimate.llf
+
+    @property
+    def marginal_llf(self) -> float:
+        """``llf`` with any smooths' wiggles integrated out, as likelihood ratios need it."""
+        return self.estimate.integrated.marginal_llf if self.estimate.integrated else self.llf
 
     @property
     def deviance(self) -> float:
@@ -226,9 +272,18 @@ class Fit:
         return self.estimate.n_groups
 
     @property
-    def df_modelwc(self) -> int:
-        """The number of free parameters."""
-        return len(self.parameters)
+    def n_marginal(self) -> int:
+        """The number of free parameters, with one variance in place of each smooth's wiggles."""
+        found = self.estimate.integrated
+        return len(self.parameters) + (len(found.curves) - found.n_basis if found else 0)
+
+    @property
+    def df_modelwc(self) -> float:
+        """The number of free parameters; under maximum likelihood, a smooth's effective number."""
+        if self.estimate.integrated is None or self.reml:
+            return self.n_marginal
+        curves = self.estimate.integrated.curves.values()
+        return len(self.parameters) + sum(float(x["edf"]) - len(x["names"]) for x in curves)
 
     @property
     def df_model(self) -> int:
@@ -236,7 +291,7 @@ class Fit:
         return sum(name != "Intercept" for name in self.structure.common_names)
 
     @property
-    def df_resid(self) -> int:
+    def df_resid(self) -> float:
         """Rows less free parameters. No test uses it."""
         return self.nobs - self.df_modelwc
 

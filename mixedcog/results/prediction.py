@@ -15,6 +15,7 @@ from mixedcog.results.bands import PredictionResults
 from mixedcog.results.conditional import Conditional, find_subjects
 from mixedcog.results.estimand import Estimand
 from mixedcog.results.fit import Fit
+from mixedcog.results.group_effects import in_groups
 from mixedcog.results.marginal import Marginal
 from mixedcog.results.quantities import Quantity, quantity_of
 from mixedcog.results.subjects import conditioned
@@ -199,7 +200,8 @@ def _for_subjects(
     if not len(subject):
         nothing = targets.scatter(np.empty((quantity.width, 0)))
         return targets, nothing, nothing
-    conditional = Conditional(quantity, targets.data, subject, likelihood, component)
+    data = in_groups(fit, targets, known, subject)
+    conditional = Conditional(quantity, data, subject, likelihood, component)
     if not errors:
         return targets, targets.scatter(conditional.moments(fit.point)[0]), None
     mean, se = conditional.with_errors()

@@ -19,8 +19,10 @@ from mixedcog.results.fit import Fit
 from mixedcog.results.fitting import fit_model
 from mixedcog.results.relabel import posterior_of, relabelled
 from mixedcog.results.statistic import Statistic, values_of
+from mixedcog.spec.clusters import cluster_of, drawn_clusters
 from mixedcog.spec.draws import take_subjects
 from mixedcog.spec.model import Model
+from mixedcog.spec.outer_groups import outer_groups
 
 # Frequency weights that sum to more than this are not listed one by one.
 _MOST_LISTED = 5_000_000
@@ -97,17 +99,21 @@ class Resampler:
     design: Design
     posterior: FloatArray | None
     start: FloatArray | None
+    reml: bool
     measure: Measure | None = None
 
     @classmethod
     def of(cls, results: Fit, search: bool) -> Resampler:
         """The resampler of a fit."""
         design = replace(results.structure.design, weights=None, freq_weights="draws")
+        if part := outer_groups(results.structure):
+            cluster_of(results.model, part, "Bootstrap samples")
         if results.structure.layout.n_components == 1:
-            return cls(results.model, design, None, None)
+            return cls(results.model, design, None, None, results.reml)
         with numerical_work():
             posterior = posterior_of(results)
-        return cls(results.model, design, posterior, None if search else results.estimate.params)
+        start = None if search else results.estimate.params
+        return cls(results.model, design, posterior, start, results.reml)
 
     def weights(self, rng: np.random.Generator) -> FloatArray:
         """How often each subject is drawn, times any sampling weight."""
@@ -123,14 +129,18 @@ class Resampler:
 
     def __call__(self, seed: np.random.SeedSequence) -> Replicate:
         with numerical_work():
-            weights = self.weights(np.random.default_rng(seed))
-            subjects = np.flatnonzero(weights)
-            rows = take_subjects(self.model, subjects, weights[subjects])
+            rng, part = np.random.default_rng(seed), outer_groups(self.model.structure)
+            if part:
+                (subjects, rows), weights = drawn_clusters(self.model, part, rng), None
+            else:
+                subjects = np.flatnonzero(weights := self.weights(rng))
+                rows = take_subjects(self.model, subjects, weights[subjects])
             try:
                 model = self.model.with_rows(rows, self.design)
                 if model.structure.common_names != self.model.structure.common_names:
                     return Replicate(None, "A fixed effect could not be estimated.")
-                refit = Fit(model, fit_model(model, self._start_for(model), "nonrobust"))
+                start = self._start_for(model)
+                refit = Fit(model, fit_model(model, start, "nonrobust", reml=self.reml))
             except ValueError as error:
                 # The first sentence has the cause; the rest is advice about the user's data.
                 return Replicate(None, str(error).split(". ")[0].rstrip(".") + ".")
@@ -163,13 +173,16 @@ class Resampler:
         shared = self.posterior[:, subjects] * refit.model.grouped.weights
         return relabelled(refit, shared @ posterior_of(refit).T)
 
-    def _listed(self, model: Model, weights: FloatArray) -> Model:
+    def _listed(self, model: Model, weights: FloatArray | None) -> Model:
         """A refit's model with a subject for each draw, for a statistic that knows no weights."""
         if self.model.rows.weights is not None:
             return model
-        drawn = np.arange(len(weights)).repeat(weights.astype(np.intp))
-        rows = replace(take_subjects(self.model, drawn, np.ones(len(drawn))), weights=None)
-        return type(model)(replace(model.structure, design=self.model.design), rows)
+        rows = model.rows
+        if weights is not None:
+            drawn = np.arange(len(weights)).repeat(weights.astype(np.intp))
+            rows = take_subjects(self.model, drawn, np.ones(len(drawn)))
+        structure = replace(model.structure, design=self.model.design)
+        return type(model)(structure, replace(rows, weights=None))
 
     def _with_every_cut(self, model: Model, params: FloatArray) -> FloatArray:
         by_name = dict(zip(model.parameters.names, params, strict=True))

@@ -14,6 +14,7 @@ from mixedcog.numerics.threads import numerical_work, thread_map
 from mixedcog.parallel import Seed, generator
 from mixedcog.results.conditional import Conditional
 from mixedcog.results.fit import Fit
+from mixedcog.results.group_effects import in_groups
 from mixedcog.results.one_test import each_test, side_by_side
 from mixedcog.results.posterior_draws import Drawn, draw_levels
 from mixedcog.results.prediction import predict
@@ -121,7 +122,8 @@ def _level_of_fitted(
 ) -> FloatArray:
     """The latent level at which each row's expected score is its fitted value."""
     observation, point = fit.structure.observation, fit.point
-    conditional = Conditional(Mean(fit), targets.data, targets.subject, fit.objective.likelihood)
+    data = in_groups(fit, targets, fit.model.rows, targets.subject)
+    conditional = Conditional(Mean(fit), data, targets.subject, fit.objective.likelihood)
     fitted, centres = (
         conditional.moments(point)[0, 0],
         targets.data.blocks[0].linear[0].centre(point),

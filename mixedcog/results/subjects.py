@@ -39,6 +39,6 @@ def conditioned(fit: Fit, history: Any = None) -> tuple[Rows, Likelihood]:
     for part in fit.structure.parts:
         rows = part.with_history(rows, history, design)
     with numerical_work():
-        return rows, Likelihood.of(fit.structure.data(rows)).settled(
+        return rows, Likelihood.of(fit.in_groups.structure.data(rows)).settled(
             fit.point, strict=fit.converged
         )

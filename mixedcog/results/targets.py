@@ -133,6 +133,8 @@ class Targets:
         Where each belongs in the answer.
     index : Index
         The answer's labels.
+    kept : ndarray, optional
+        Which rows of ``source`` they are, unless all.
     """
 
     source: Rows
@@ -140,6 +142,7 @@ class Targets:
     subject: IntArray
     slots: IntArray
     index: pd.Index[Any]
+    kept: IntArray | None = None
 
     @classmethod
     def fitted(cls, model: Model) -> Targets:
@@ -182,8 +185,8 @@ class Targets:
 
     def take(self, kept: IntArray) -> Targets:
         """Some of the rows; the answer keeps its length."""
-        data = self.data.take(kept)
-        return Targets(self.source, data, self.subject[kept], self.slots[kept], self.index)
+        data, among = self.data.take(kept), kept if self.kept is None else self.kept[kept]
+        return Targets(self.source, data, self.subject[kept], self.slots[kept], self.index, among)
 
     def scatter(self, values: FloatArray) -> FloatArray:
         """Values by row, (width, rows), in the order of the answer, with NaN in the gaps."""

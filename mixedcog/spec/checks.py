@@ -94,3 +94,13 @@ def check_random_effects(design: Design, rows: Rows, observation: Observation) -
                 f"{name} is constant within subjects, so it cannot have a random slope. Keep it "
                 f"as a fixed effect and take it out of the ( |{design.group}) term."
             )
+
+
+def check_smooths(design: Design, scale_names: tuple[str, ...]) -> None:
+    """Raise if a smooth is where it cannot be penalised."""
+    for name, part in design.parts.items():
+        if part.curves and name not in ("fixed", *scale_names):
+            raise ValueError(
+                f"The smooth {next(iter(part.curves))} is among the {name} terms, but s() can be "
+                "only in the fixed effects, or in sigma, nu or tau. Use ns(x, df=3) there."
+            )

@@ -17,6 +17,7 @@ from mixedcog.observation.outcome import check_size
 # It allows for columns that were saved in single precision.
 _COLLINEAR = 2e-6
 _ROUNDING = 1e-12
+_RIDGE = 1e-2
 _CHUNK_CELLS = 32_000
 
 
@@ -36,6 +37,15 @@ def _triangle(matrices: Sequence[FloatArray], repeats: FloatArray | None) -> Flo
             stack[width:] *= np.sqrt(repeats[first : first + size, None])
         triangle = np.triu(dgeqrf(stack, overwrite_a=True)[0][:width])
     return np.asarray(triangle / np.sqrt(n_rows if repeats is None else repeats.sum()))
+
+
+def _with_ridge(columns: FloatArray, names: Sequence[str], penalised: Sequence[str]) -> FloatArray:
+    """``_triangle``'s columns, told apart by their penalty where the rows alone cannot do so."""
+    return (
+        np.r_[columns, _RIDGE * np.eye(len(names))[np.isin(names, penalised)]]
+        if penalised
+        else columns
+    )
 
 
 def row_repeats(design: Design, rows: Rows) -> FloatArray | None:
@@ -133,11 +143,12 @@ class Coordinates:
                 names, matrix = design.parts[part].names, rows.matrices[part]
                 if not names:
                     raise ValueError(f'The {part} formula has no terms. Use "1" for a constant.')
-                parts[part] = (
-                    np.ones((1, 1))
-                    if names == ["Intercept"]
-                    else _whitener(_triangle([matrix], repeats)[:, 1:], names, f"{part} formula")
-                )
+                if names == ["Intercept"]:
+                    parts[part] = np.ones((1, 1))
+                    continue
+                columns = _triangle([matrix], repeats)[:, 1:]
+                columns = _with_ridge(columns, names, design.parts[part].penalised)
+                parts[part] = _whitener(columns, names, f"{part} formula")
         if is_latent and "sigma" in parts and rows.offset is not None:
             parts["sigma"][0, 1:] = 0.0  # Centring would change the unit that the offset is in.
         return cls(fixed_columns, location * observation.unit, parts)
@@ -152,6 +163,7 @@ def _location(
         raise ValueError('varying has no terms, so the classes would not differ. Use "1" or more.')
     matrices = [rows.matrices[part] for part in (varying_part, "fixed") if part]
     columns = _triangle(matrices, row_repeats(design, rows))[:, 1:]
+    columns = _with_ridge(columns, [*varying, *fixed], design.parts["fixed"].penalised)
     own, common = columns[:, : len(varying)], columns[:, len(varying) :]
     kept = np.arange(len(fixed))
     if varying:

@@ -17,6 +17,7 @@ from mixedcog.numerics.threads import numerical_work
 from mixedcog.observation.base import Observation
 from mixedcog.params.layout import Point
 from mixedcog.spec.model import Model
+from mixedcog.spec.outer_groups import with_new_groups
 from mixedcog.spec.structure import Structure
 
 
@@ -43,6 +44,7 @@ def draw_tests(
     structure: Structure, rows: Rows, point: Point, rng: np.random.Generator
 ) -> dict[str, FloatArray]:
     """``draw_scores`` of every test in every row, by name. A subject's tests share effects."""
+    structure = with_new_groups(structure, rows, point, rng)
     tests = [structure.of_test(k) for k in range(len(structure.design.tests) or 1)]
     places, scores, effects = replace(rows, y=None), {}, None
     for test in tests:

@@ -15,6 +15,7 @@ from mixedcog.spec import checks
 from mixedcog.spec.battery import BatteryStructure
 from mixedcog.spec.coordinates import Coordinates, row_repeats
 from mixedcog.spec.levels import check_size, check_visits, level_parts
+from mixedcog.spec.outer_groups import outer_parts
 from mixedcog.spec.serial import Serial, serial_parts
 from mixedcog.spec.structure import Structure
 
@@ -110,6 +111,7 @@ def learn_structure(
         check_dimensions(len(random) + has_own * len(design.tests))
     _check_latent_scale(random, mixing, latent_scale)
     _check_variances(design, rows, observation, mixing, is_latent)
+    checks.check_smooths(design, observation.scale_names)
     checks.check_proportions(design, rows, observation)
     checks.check_subjects(design, rows, mixing)
     checks.check_membership(design, rows)
@@ -122,12 +124,13 @@ def learn_structure(
 
 
 def with_levels(structure: Structure, rows: Rows, serial: Serial | None) -> Structure:
-    """The structure with the serial process, and the formula's effects of visits and families."""
+    """The structure with the serial process, and the formula's other random intercepts."""
     design, observation = structure.design, structure.observation
     parts = serial_parts(serial, design, rows, observation.unit)
     parts += level_parts(design, rows, structure.mixing, observation.unit)
+    outer = outer_parts(design, rows, observation.unit)
     if not parts:
-        return structure
+        return replace(structure, parts=(*structure.parts, *outer)) if outer else structure
     structure = replace(structure, parts=(*parts, *structure.parts))
     with numerical_work():
         data = structure.joined(structure.observed(rows), rows)
@@ -135,4 +138,4 @@ def with_levels(structure: Structure, rows: Rows, serial: Serial | None) -> Stru
     check_visits(data, structure.parts, observation.identifies_single_visits(rows.trials))
     if not ClosedForm.suits(data):
         check_dimensions(data.n_random)
-    return structure
+    return replace(structure, parts=(*structure.parts, *outer))

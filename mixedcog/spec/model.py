@@ -114,7 +114,9 @@ class Model:
         old = self.structure
         options = old.mixing, old.observation.score_range, old.latent_scale
         structure = learn_structure(design or old.design, rows, old.observation, *options)
-        return type(self)(replace(structure, parts=old.parts), rows)
+        return type(self)(
+            replace(structure, parts=tuple(x.relearnt(rows) for x in old.parts)), rows
+        )
 
     def with_components(self, count: int) -> Self:
         """The same model with another number of points or classes."""

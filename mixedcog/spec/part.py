@@ -68,6 +68,10 @@ class Part(ABC):
         """A start for its groups, given one for the scores, if their initial values will not do."""
         return point
 
+    def relearnt(self, rows: Rows) -> Self:
+        """The part for other rows, resampled or simulated."""
+        return self
+
     def facts(self) -> Iterator[tuple[str, str]]:
         """Labelled lines for the head of the summary."""
         return iter(())

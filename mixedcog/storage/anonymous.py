@@ -52,6 +52,8 @@ def anonymous(fit: Fit) -> Fit:
     parts = tuple(part.anonymous() for part in structure.parts)
     bare = type(model)(replace(structure, design=design, observation=observation, parts=parts))
     columns = (x for matrix in model.rows.matrices.values() for x in matrix.T)
+    if estimate.integrated:
+        estimate = replace(estimate, integrated=replace(estimate.integrated, effects=np.empty(0)))
     with numerical_work():
         if isinstance(observation, Splines | Battery):
             estimate = replace(estimate, params=_reported(bare, estimate.theta).value)

@@ -24,11 +24,13 @@ from mixedcog.observation.battery import Battery
 from mixedcog.results.estimate import Estimate
 from mixedcog.results.findings import Finding
 from mixedcog.results.fit import Fit
+from mixedcog.results.integrated import Integrated
 from mixedcog.spec.battery import BatteryStructure
 from mixedcog.spec.coordinates import Coordinates
 from mixedcog.spec.event.part import EventPart
 from mixedcog.spec.levels import Families, Visits
 from mixedcog.spec.model import Model
+from mixedcog.spec.outer_groups import OuterGroups
 from mixedcog.spec.part import Part
 from mixedcog.spec.serial import Autoregression, RandomWalk
 from mixedcog.spec.structure import Structure
@@ -40,7 +42,7 @@ _MIXINGS: dict[str, type[Mixing]] = {
     "latent classes": LatentClasses,
 }
 _PARTS: dict[str, type[Part]] = {
-    x.kind: x for x in (Autoregression, RandomWalk, Visits, Families, EventPart)
+    x.kind: x for x in (Autoregression, RandomWalk, Visits, Families, EventPart, OuterGroups)
 }
 # The estimate's arrays that run over the working parameters: their saved names, and that axis.
 _BY_GROUP = {
@@ -128,6 +130,8 @@ def _estimate(state: dict[str, Any], model: Model) -> Estimate:
     state["params"] = np.array([state["params"][name] for name in names], dtype=float)
     state["masked"] = np.array([name in state["masked"] for name in names], dtype=bool)
     state["findings"] = [Finding(*finding) for finding in state["findings"]]
+    if state.get("integrated"):
+        state["integrated"] = Integrated(**state["integrated"])
     return Estimate(**state)
 
 
