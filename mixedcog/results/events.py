@@ -17,7 +17,6 @@ from mixedcog.formula.follow_up import FollowUp
 from mixedcog.formula.history import one_subject
 from mixedcog.formula.table import Table
 from mixedcog.numerics.threads import numerical_work
-from mixedcog.params.layout import Point
 from mixedcog.results.estimand import Estimand, intervals, normal_quantile
 from mixedcog.results.fit import Fit
 from mixedcog.results.subjects import conditioned
@@ -43,22 +42,22 @@ def event_part(fit: Fit, what: str) -> EventPart:
     return part
 
 
-def with_finer_hazard(model: AnyModel, point: Point) -> AnyModel | None:
-    """The model with twice the nodes in time, if that moves the log-likelihood at a point."""
+def with_finer_hazard(model: AnyModel, fit: Fit) -> AnyModel | None:
+    """The model with twice the nodes in time, if that moves the log-likelihood of its fit."""
     part = event_of(model.structure.parts)
     if part is None or (follow_up := model.rows.follow_up) is None:
         return None
     finer = replace(part, baseline=replace(part.baseline, fineness=2 * part.baseline.fineness))
-    n, structure = model.grouped.n_subjects, model.structure
+    n, structure = len(follow_up.counts), model.structure
     some = np.unique(np.linspace(0, n - 1, min(n, _CHECKED)).astype(np.intp))
-    data, follow_up = model.grouped.take(some), follow_up.take(some)
+    data, follow_up = fit.in_groups.grouped.take(some), follow_up.take(some)
     scores = without_hazards(data).blocks
     with numerical_work():
         # The error over the random effects is all but the same in the two, and cancels.
         datas = data, replace(data, blocks=(*scores, *finer.blocks(structure, follow_up)))
         if datas[0].n_rows == datas[1].n_rows:
             return None
-        coarse, fine = (Likelihood.of(x).mixed(point).loglik for x in datas)
+        coarse, fine = (Likelihood.of(x).mixed(fit.point).loglik for x in datas)
     if abs((fine - coarse).sum()) <= _TOLERANCE * max(len(some), 250):
         return None
     if finer.baseline.fineness > _FINEST:

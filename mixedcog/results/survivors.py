@@ -145,10 +145,7 @@ class _Survivors:
 
 def _source_rows(targets: Targets) -> IntArray:
     """Where each target is among the rows that they were read from."""
-    positions = targets.source.positions
-    if len(positions) == len(targets.slots):
-        return np.arange(len(positions))
-    return np.flatnonzero(np.isin(positions, targets.slots))
+    return np.arange(len(targets.slots)) if targets.kept is None else targets.kept
 
 
 def among_survivors(

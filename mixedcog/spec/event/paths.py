@@ -13,6 +13,7 @@ from mixedcog.engine.data import GroupedData
 from mixedcog.engine.segments import even_runs
 from mixedcog.formula import Rows
 from mixedcog.formula.follow_up import FollowUp
+from mixedcog.params.group import COVARIANCE
 from mixedcog.params.layout import Point
 from mixedcog.spec.event.baseline import Nodes
 from mixedcog.spec.event.hazard import LARGEST_LOG_HAZARD, affine_log_hazard
@@ -103,7 +104,8 @@ def draw_events(
 ) -> tuple[Effects, FollowUp]:
     """New effects of subjects who reach their entry, and any event of theirs before ``exit``.
 
-    ``data`` gives the subjects' Gaussian vector and their classes' covariates.
+    ``data`` gives the subjects' Gaussian vector and their classes' covariates. Of that vector,
+    only the subject's random terms are given back.
     """
     n, q = data.n_subjects, data.n_random
     shares = np.broadcast_to(np.exp(data.log_prior(point)), (point.n_components, n))
@@ -132,7 +134,7 @@ def draw_events(
         share = np.clip(1 - (summed[ended, step] - limit[ended]) / by_cause[-1], 1e-6, 1.0)
         new.exit[some[ended]] = edges[ended, step] + share * np.diff(edges)[ended, step]
         new.cause[some[ended]] = 1 + (rng.random(len(ended)) * by_cause[-1] > by_cause).sum(axis=0)
-    return effects, new
+    return effects._replace(v=effects.v[data.columns.get(COVARIANCE, slice(0))]), new
 
 
 def uncensored(follow_up: FollowUp, rng: np.random.Generator) -> FollowUp:
