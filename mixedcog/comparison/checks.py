@@ -11,6 +11,7 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog._warn import warn
+from mixedcog.comparison.events import check_same_event
 from mixedcog.formula import Rows
 from mixedcog.models.base import MixedModel
 from mixedcog.models.results import MixedResults
@@ -40,6 +41,8 @@ def check_comparable(fits: Mapping[Any, MixedResults]) -> list[Pairing]:
                 "the fits used the same rows. Compare before removing the data, or refit."
             )
     first, *others = fits
+    for name in others:
+        check_same_event(fits[first], fits[name], f"{first!r} and {name!r}")
     pairings = [_pair(fits[first], fits[name], f"{first!r} and {name!r}") for name in others]
     for name, pairing in zip(others, pairings, strict=True):
         _check_reml(fits[first], fits[name], pairing, f"{first!r} and {name!r}")

@@ -15,6 +15,8 @@ from mixedcog.comparison.summarised import Summarised
 from mixedcog.models.results import MixedResults
 from mixedcog.report import Report, format_pvalue
 from mixedcog.results.named import named
+from mixedcog.spec.event.option import EVENT, EVENT_TIME
+from mixedcog.spec.event.part import event_of
 
 # Log-likelihoods are accurate to about 0.01 for each 500 subjects.
 _NOISE = 0.1
@@ -41,8 +43,11 @@ def describe(fit: MixedResults) -> str:
     extra = [
         f"{part}: {formula}"
         for part, formula in structure.design.extra.items()
-        if formula != "1" and part != "varying"
+        if formula != "1" and part not in ("varying", EVENT, EVENT_TIME)
     ]
+    if event := event_of(structure.parts):
+        option = event.option
+        extra += [option.formula, option.baseline, f"association: {option.association}"]
     mixing = [structure.mixing.label] if structure.mixing.varying_part else []
     model = "; ".join([fit.model.formula, structure.observation.label, *mixing, *extra])
     return f"{model} ({fit.n_marginal} parameters, log-likelihood {fit.marginal_llf:.3f})"

@@ -14,6 +14,7 @@ from scipy.optimize import least_squares
 
 from mixedcog._typing import BoolArray, FloatArray, IntArray
 from mixedcog.comparison.checks import Pairing
+from mixedcog.comparison.events import unnested_hazard
 from mixedcog.comparison.nested_levels import compare_levels
 from mixedcog.comparison.nested_tests import compare_own_intercepts
 from mixedcog.density import fixed
@@ -102,6 +103,8 @@ def boundary_parameters(small: MixedResults, large: MixedResults, pairing: Pairi
         for left, right in zip(sorted(ours), sorted(theirs), strict=True):
             limits += _scale_limits(_Side(ours[left], pairing[0]), _Side(theirs[right], pairing[1]))
         _check_designs(a, b)
+        if reason := unnested_hazard(small, large):
+            raise _not_nested(reason)
         lacking, added = compare_levels(small, large)
         own_lacking, own_added = compare_own_intercepts(small, large)
         lacking, added = lacking + own_lacking, added + own_added

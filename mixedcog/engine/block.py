@@ -98,6 +98,10 @@ class Block:
         """Whether it belongs inside the integral."""
         return any(linear.random for linear in self.linear)
 
+    def collapses(self, point: Point) -> bool:
+        """Whether its linear predictors make a spike, under which the likelihood has no bound."""
+        return False
+
     def take(self, subjects: Index) -> Self:
         """The rows of some subjects."""
         return self.take_rows(self.rows.rows_of(subjects), Segments(self.rows.counts[subjects]))

@@ -163,6 +163,8 @@ class Objective:
         A narrow error alone is not enough, because the random effects may spread it out.
         """
         data, is_narrow, spacing = self.data, False, {}
+        if any(block.collapses(point) for block in data.blocks):
+            return True
         for _, batch in data.batches(point):
             for block in data.blocks:
                 peak = block.family.log_peak(batch.working(block.groups), block.response)

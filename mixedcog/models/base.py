@@ -24,6 +24,7 @@ from mixedcog.observation.base import Observation
 from mixedcog.observation.link import Link
 from mixedcog.observation.outcome import checked_range
 from mixedcog.params.layout import Point
+from mixedcog.results.events import with_finer_hazard
 from mixedcog.results.fitting import MAXITER, fit_model
 from mixedcog.spec.event.learn import with_event
 from mixedcog.spec.event.option import Event, event_formulas
@@ -201,4 +202,7 @@ class MixedModel(Model, GenericLikelihoodModel):
         maxiter: int = MAXITER,
     ) -> MixedResults:
         """``fit`` with no warnings, for fits in a loop: check ``converged`` and ``findings``."""
-        return MixedResults(self, fit_model(self, start_params, cov_type, maxiter, reml))
+        results = MixedResults(self, fit_model(self, start_params, cov_type, maxiter, reml))
+        if results.converged and (finer := with_finer_hazard(self, results)):
+            return finer.fit_quietly(results.params, reml=reml, cov_type=cov_type, maxiter=maxiter)
+        return results

@@ -9,6 +9,7 @@ from statsmodels.base.model import GenericLikelihoodModelResults
 from mixedcog import summary as summaries
 from mixedcog.plotting import figures
 from mixedcog.plotting.battery import plot_information
+from mixedcog.plotting.events import plot_event
 from mixedcog.plotting.norms import plot_centiles, plot_subject
 from mixedcog.reporting import classes, means
 from mixedcog.results import (
@@ -17,6 +18,7 @@ from mixedcog.results import (
     confidence,
     discrete,
     effects,
+    events,
     inference,
     norms,
     prediction,
@@ -99,6 +101,8 @@ class MixedResults(Fit, GenericLikelihoodModelResults):
     contrast = takes_test(effects.contrast)
     years_equivalent = takes_test(effects.years_equivalent)
     odds_ratios = takes_test(effects.odds_ratios)
+    hazard_ratios = events.hazard_ratios
+    predict_event = events.predict_event
     fittedvalues = property(takes_test(residuals.fittedvalues, every=True))
     fittedvalues_marginal = property(takes_test(residuals.fittedvalues_marginal, every=True))
     resid = property(takes_test(residuals.resid, every=True))
@@ -114,6 +118,7 @@ class MixedResults(Fit, GenericLikelihoodModelResults):
     plot_components = takes_test(figures.plot_components)
     plot_residuals = takes_test(figures.plot_residuals)
     plot_fit = takes_test(figures.plot_fit)
+    plot_event = plot_event
 
     save = saving.save
 

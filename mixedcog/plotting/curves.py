@@ -20,6 +20,7 @@ from mixedcog.plotting.profiles import (
 )
 from mixedcog.results.fit import Fit
 from mixedcog.results.prediction import get_prediction, predict
+from mixedcog.results.survivors import among_whom
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -87,11 +88,11 @@ def _mark_range(ax: Axes, fit: Fit, which: str) -> None:
             ax.add_artist(shade)
 
 
-def _quantity(fit: Fit, which: str, level: str = "population") -> str:
+def _quantity(fit: Fit, which: str, level: str = "population", survivors: bool = False) -> str:
     if which == "latent":
-        return fit.structure.observation.eta_name
+        return fit.structure.observation.eta_name + among_whom(fit, survivors)
     subject = ", typical subject" if level == "typical" else ""
-    return mean_label(fit) + subject
+    return mean_label(fit) + among_whom(fit, survivors) + subject
 
 
 def plot_trajectories(
@@ -101,6 +102,7 @@ def plot_trajectories(
     at: Mapping[str, Any],
     which: str,
     level: str,
+    among: str,
     alpha: float,
     ax: Axes | None,
 ) -> Figure:
@@ -119,10 +121,12 @@ def plot_trajectories(
     if by_class:
         series = [(None, name) for name in fit.structure.mixing.component_names]
     curves = [
-        get_prediction(fit, profiles.rows(group), which, level, component=name).summary_frame(alpha)
+        get_prediction(
+            fit, profiles.rows(group), which, level, None, name, among=among
+        ).summary_frame(alpha)
         for group, name in series
     ]
-    quantity = _quantity(fit, which, level)
+    quantity = _quantity(fit, which, level, among == "survivors")
     if which == "latent" and fit.structure.link:
         # A link's latent origin is arbitrary, and bands would mostly show its uncertainty.
         curves = [curve[["mean"]] for curve in curves]

@@ -41,6 +41,7 @@ def plot_trajectories(
     at: Mapping[str, Any] | None = None,
     which: str = "mean",
     level: str = "population",
+    among: str = "everyone",
     alpha: float = 0.05,
     ax: Axes | None = None,
     **values: Any,
@@ -68,6 +69,7 @@ def plot_trajectories(
     which : {"mean", "latent"}
         A link's latent level has an arbitrary origin, so it is drawn without bands.
     level : {"population", "typical"}
+    among : {"everyone", "survivors"}
         As in ``predict``.
     alpha : float
         0.05 gives 95% bands.
@@ -78,7 +80,7 @@ def plot_trajectories(
     >>> results.plot_trajectories("age", by="educ", age=(65, 90))  # doctest: +SKIP
     """
     fixed = merged(at, values)
-    return curves.plot_trajectories(fit, time, by, fixed, which, level, alpha, ax)
+    return curves.plot_trajectories(fit, time, by, fixed, which, level, among, alpha, ax)
 
 
 def plot_components(

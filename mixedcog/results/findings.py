@@ -68,7 +68,14 @@ class _Examination:
 
     def convergence(self, jet: Jet) -> None:
         maximum = self.maximum
-        if maximum.status == "degenerate":
+        if any(block.collapses(self.point) for block in maximum.objective.data.blocks):
+            self.report(
+                "convergence",
+                "The fit did not converge: the hazard of a class collapses on to one event time, "
+                "so the likelihood has no maximum. Use fewer classes, or fewer knots in the event.",
+                np.ones_like(self.masked),
+            )
+        elif maximum.status == "degenerate":
             scales = self.section(*self.structure.family_groups)
             self.report(
                 "convergence",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,13 @@ from mixedcog.results.group_effects import in_groups
 from mixedcog.results.marginal import Marginal
 from mixedcog.results.quantities import Quantity, quantity_of
 from mixedcog.results.subjects import conditioned
+from mixedcog.results.survivors import (
+    among_survivors,
+    among_whom,
+    read_among,
+    surviving,
+    survivor_parts,
+)
 from mixedcog.results.targets import (
     LEVELS,
     Targets,
@@ -27,6 +34,7 @@ from mixedcog.results.targets import (
     needed_parts,
     warn_outside,
 )
+from mixedcog.spec.event.option import EVENT_TIME
 
 
 def predict(
@@ -36,6 +44,8 @@ def predict(
     level: str = "population",
     history: Any = None,
     component: str | int | None = None,
+    *,
+    among: str = "everyone",
 ) -> Any:
     """Predict the score, the latent level or each score's probability.
 
@@ -55,6 +65,9 @@ def predict(
         need no id. Implies ``level="subject"``.
     component : str or int, optional
         One class or mass point, as ``"class2"`` or 2.
+    among : {"everyone", "survivors"}
+        In a joint model: a cohort that nobody leaves, or those still free of the event at
+        each row's time.
 
     Returns
     -------
@@ -65,7 +78,7 @@ def predict(
     --------
     >>> results.predict({"age": [70, 80], "educ": 1})  # doctest: +SKIP
     """
-    return _predict(fit, newdata, which, level, history, component, False).predicted_mean
+    return _predict(fit, newdata, which, level, history, component, among, False).predicted_mean
 
 
 def get_prediction(
@@ -75,6 +88,8 @@ def get_prediction(
     level: str = "population",
     history: Any = None,
     component: str | int | None = None,
+    *,
+    among: str = "everyone",
 ) -> PredictionResults:
     """``predict``, with standard errors and bands: call ``summary_frame()`` on the result.
 
@@ -82,7 +97,7 @@ def get_prediction(
     At ``level="subject"`` they also allow for what the subject's scores leave unknown
     about their random effects.
     """
-    return _predict(fit, newdata, which, level, history, component, True)
+    return _predict(fit, newdata, which, level, history, component, among, True)
 
 
 def _predict(
@@ -92,6 +107,7 @@ def _predict(
     level: str,
     history: Any,
     component: str | int | None,
+    among: str,
     errors: bool,
 ) -> PredictionResults:
     structure = fit.structure
@@ -103,7 +119,10 @@ def _predict(
         )
     level = level if history is None else "subject"
     quantity, number = quantity_of(fit, which), component_number(structure, component)
-    name = f"{level} {quantity.name}"
+    survivors = read_among(fit, among)
+    if survivors and level == "typical":
+        raise ValueError('among="survivors" needs level="population" or "subject".')
+    name = f"{level} {quantity.name}{among_whom(fit, survivors)}"
     if number is not None:
         name += f", {structure.mixing.component_names[number]}"
     if level == "subject" and not structure.has_effects:
@@ -112,7 +131,18 @@ def _predict(
     with numerical_work():
         newdata = history if newdata is None else newdata
         if level == "subject":
-            targets, values, se = _for_subjects(fit, quantity, newdata, history, number, errors)
+            targets, values, se = _for_subjects(
+                fit, quantity, newdata, history, number, errors, survivors
+            )
+        elif survivors:
+            targets = _targets(fit, quantity, newdata, level, number, more=survivor_parts(fit))
+            values, se = by_chunk(
+                fit,
+                lambda rows: among_survivors(quantity, targets, rows, number, errors)[0],
+                quantity,
+                targets,
+                errors,
+            )
         else:
             targets = _targets(fit, quantity, newdata, level, number)
             values, se = by_chunk(
@@ -136,10 +166,12 @@ def _targets(
     level: str,
     component: int | None,
     groups: bool = False,
+    more: Sequence[str] = (),
 ) -> Targets:
     if newdata is None:
         return Targets.fitted(fit.model)
-    targets = Targets.new(quantity, newdata, needed_parts(quantity, level, component), groups)
+    parts = list(dict.fromkeys([*needed_parts(quantity, level, component), *more]))
+    targets = Targets.new(quantity, newdata, parts, groups)
     warn_outside(fit.structure.design, targets.source.frame)
     return targets
 
@@ -181,7 +213,13 @@ def by_chunk(
 
 
 def _for_subjects(
-    fit: Fit, quantity: Quantity, newdata: Any, history: Any, component: int | None, errors: bool
+    fit: Fit,
+    quantity: Quantity,
+    newdata: Any,
+    history: Any,
+    component: int | None,
+    errors: bool,
+    survivors: bool,
 ) -> tuple[Targets, FloatArray, FloatArray | None]:
     known, likelihood = conditioned(fit, history)
     group = fit.structure.design.group
@@ -192,7 +230,9 @@ def _for_subjects(
     else:
         is_implied = history is not None and len(known.ids) == 1
         has_ids = not is_implied or needs_matching(group, history, newdata)
-    targets = _targets(fit, quantity, newdata, "subject", component, groups=has_ids)
+    targets = _targets(
+        fit, quantity, newdata, "subject", component, has_ids, [EVENT_TIME] * survivors
+    )
     subject = targets.subject * has_ids
     if has_ids and newdata is not None:
         source = "The fitted data" if history is None else "history"
@@ -201,6 +241,9 @@ def _for_subjects(
         nothing = targets.scatter(np.empty((quantity.width, 0)))
         return targets, nothing, nothing
     data = in_groups(fit, targets, known, subject)
+    if survivors:
+        likelihood = surviving(fit, known, likelihood, subject, targets)
+        subject = np.arange(len(subject))
     conditional = Conditional(quantity, data, subject, likelihood, component)
     if not errors:
         return targets, targets.scatter(conditional.moments(fit.point)[0]), None

@@ -16,6 +16,8 @@ from mixedcog.formula.labels import Labels
 from mixedcog.numerics.threads import numerical_work
 from mixedcog.observation.base import Observation
 from mixedcog.params.layout import Point
+from mixedcog.spec.event.part import event_of, with_membership
+from mixedcog.spec.event.paths import draw_events, uncensored, without_lost_visits
 from mixedcog.spec.model import Model
 from mixedcog.spec.outer_groups import with_new_groups
 from mixedcog.spec.structure import Structure
@@ -41,15 +43,25 @@ def draw_scores(data: GroupedData, point: Point, rng: np.random.Generator) -> Fl
 
 @numerical_work()
 def draw_tests(
-    structure: Structure, rows: Rows, point: Point, rng: np.random.Generator
+    structure: Structure,
+    rows: Rows,
+    point: Point,
+    rng: np.random.Generator,
+    given: tuple[IntArray, FloatArray] | None = None,
 ) -> dict[str, FloatArray]:
-    """``draw_scores`` of every test in every row, by name. A subject's tests share effects."""
+    """``draw_scores`` of every test in every row, by name. A subject's tests share effects.
+
+    Their components, and the first of their Gaussian effects, may be ``given``.
+    """
     structure = with_new_groups(structure, rows, point, rng)
     tests = [structure.of_test(k) for k in range(len(structure.design.tests) or 1)]
     places, scores, effects = replace(rows, y=None), {}, None
     for test in tests:
         data = test.scores(places)
-        effects = effects or draw_effects(data, point, rng)
+        if effects is None:
+            effects = draw_effects(data, point, rng)
+            if given is not None:
+                effects[0][:], effects[1][: len(given[1])] = given
         scores[test.design.response_name] = _given_effects(data, point, *effects, rng)
     return scores
 
@@ -121,7 +133,7 @@ def with_scores(design: Design, rows: Rows, y: FloatArray) -> Rows:
 
 
 def simulated_rows(model: Model, point: Point, rng: np.random.Generator) -> Rows:
-    """The model's rows with new scores, for ``model.with_rows``.
+    """The model's rows with new scores and any new events, for ``model.with_rows``.
 
     A subject with a frequency weight becomes that many subjects, each with its own draws.
     """
@@ -129,8 +141,16 @@ def simulated_rows(model: Model, point: Point, rng: np.random.Generator) -> Rows
     if design.freq_weights:
         subjects = np.repeat(np.arange(len(model.repeats)), np.rint(model.repeats).astype(np.intp))
         rows = take_subjects(model, subjects, np.ones(len(subjects)))
+    structure, effects, part = model.structure, None, event_of(model.structure.parts)
+    if part and rows.follow_up:
+        data = with_membership(structure.scores(rows), structure, rows.follow_up)
+        effects, fates = draw_events(
+            part, structure, data, point, uncensored(rows.follow_up, rng), rng
+        )
+        rows = replace(rows, follow_up=fates)
     assert rows.y is not None
-    drawn = np.column_stack(list(draw_tests(model.structure, rows, point, rng).values()))
-    return with_scores(
+    drawn = np.column_stack(list(draw_tests(structure, rows, point, rng, effects).values()))
+    rows = with_scores(
         design, rows, np.where(np.isnan(rows.y), np.nan, drawn.reshape(rows.y.shape))
     )
+    return without_lost_visits(part, rows) if part else rows
