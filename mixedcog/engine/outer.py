@@ -138,6 +138,8 @@ class Surface:
         The effect that each grouping adds to each slot of each subject.
     unit : float
         What an effect of 1 adds to the level.
+    is_central : bool
+        Whether second derivatives take twice the work, so that they can be differenced again.
     """
 
     objective: Objective
@@ -145,6 +147,7 @@ class Surface:
     codes: IntArray
     slotted: Layout
     unit: float = 1.0
+    is_central: bool = False
 
     @classmethod
     def of(cls, objective: Objective, layout: Layout, unit: float) -> Self:
@@ -165,6 +168,17 @@ class Surface:
         shifts = self.unit * (x[size:][self.codes].sum(axis=0) + extra)
         theta = np.concatenate([x[:size], np.zeros(self.codes.shape[1])])
         return _ShiftedPoint(self.slotted, theta, shifts.ravel())
+
+    @property
+    def _is_normal(self) -> bool:
+        """Whether the scores are quadratic in the level, so that long differences are exact."""
+        blocks = self.objective.data.blocks
+        return self.layout.n_components == 1 and all(x.family.has_gaussian_error for x in blocks)
+
+    @property
+    def long_step(self) -> float:
+        """The step for third derivatives, in posterior SDs."""
+        return 1.0 if self._is_normal else _LONG_STEP
 
     def refined(self, x: FloatArray, slack: float = 1.0) -> tuple[Surface, float, float, bool]:
         """The surface with rules that suit x, and the rest of what `Objective.refine` gives."""
@@ -190,6 +204,13 @@ class Surface:
             return self.objective.evaluate(self.point(x)).gradient
         return self._total(self._pass(self.point(x))[1], len(x))
 
+    def _slope(self, x: FloatArray, along: FloatArray, scores: FloatArray) -> FloatArray:
+        if not self.is_central:
+            return (self._pass(self.point(x, _STEP * along))[1] - scores) / _STEP
+        step = 1.0 if self._is_normal else 100 * _STEP
+        above, below = (self._pass(self.point(x, h * along))[1] for h in (step, -step))
+        return (above - below) / (2 * step)
+
     def expand(self, x: FloatArray) -> Expansion:
         """The value and two derivatives."""
         point, size, (count, k, n) = self.point(x), self.layout.size, self.codes.shape
@@ -199,8 +220,7 @@ class Surface:
             return Expansion(centred, x, value, gradient, hessian, none, none)
         self = replace(self, objective=self.objective.map(lambda own: own.centred(point)))
         value, scores, own = self._pass(point)
-        steps = _STEP * np.eye(k)[:, :, None]
-        slopes = np.array([(self._pass(self.point(x, h))[1] - scores) / _STEP for h in steps])
+        slopes = np.array([self._slope(x, along, scores) for along in np.eye(k)[:, :, None]])
 
         m, hessian = len(x) - size, np.zeros((len(x), len(x)))
         hessian[:size, :size] = own[:size, :size]
@@ -222,7 +242,8 @@ class Surface:
         local = covariance[self.codes[:, None, :, None], self.codes[:, None]].sum(axis=(0, 1))
         root = stacked.cholesky(stacked.add_identity(local, 1e-10 * local.max() + 1e-30))
         change = np.zeros_like(about.scores)
-        for step in _LONG_STEP * root.swapaxes(0, 1):
+        length = self.long_step
+        for step in length * root.swapaxes(0, 1):
             change += self._pass(self.point(about.x, step))[1] - about.scores
             change -= np.einsum("kpn,kn->pn", about.slopes, step)
-        return self._total(change, len(about.x)) / _LONG_STEP**2
+        return self._total(change, len(about.x)) / length**2

@@ -183,9 +183,10 @@ class Laplace:
         if with_dense:
             shared = shared - root[dense:] @ root[dense:].T
         slope = about.surface.mean_change(about, shared)
-        for step in 0.1 * (self.integral.inner @ root).T if with_dense else ():
+        length = about.surface.long_step / 2
+        for step in length * (self.integral.inner @ root).T if with_dense else ():
             change = about.surface.gradient(about.x + step) - about.gradient
-            slope += (change - about.hessian @ step) / 0.1**2
+            slope += (change - about.hessian @ step) / length**2
         return slope @ self.integral.basis
 
     def moved(self, step: FloatArray, share: float = 1.0) -> tuple[FloatArray, FloatArray]:

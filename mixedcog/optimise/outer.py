@@ -17,6 +17,8 @@ from mixedcog.optimise.trust_region import Step, trust_step
 _LAST_GAIN = 1e-5
 # The same under nodes, where steps are dear; the next would gain a hundredth of it.
 _LAST_ROUGH_GAIN = 1e-3
+# With many subjects, one this short is too, if it gains under this: errors are about its square.
+_SHORT_STEP, _SHORT_STEP_GAIN = 8e-3, 1.0
 # Steps after which the Hessian that holds the information still is given up for the whole one.
 _PATIENCE = 10
 _MOST_STEPS = 100
@@ -26,8 +28,8 @@ _FAR = 0.05
 _DIFFERENCE = 1e-4
 # The integrated coefficients, for each subject, from which they bend the outer likelihood.
 _CROWDED = 0.05
-# A few coefficients' volume moves the other estimates by under 0.05 SE with this many subjects.
-_MANY_SUBJECTS = 6_000
+#: With this many subjects, a few coefficients' volume moves the other estimates by under 0.1 SE.
+MANY_SUBJECTS = 6_000
 
 
 class Place(NamedTuple):
@@ -73,21 +75,34 @@ def _best_sds(laplace: Laplace) -> Laplace:
     for _ in range(_MOST_STEPS if len(laplace.sds) and np.isfinite(laplace.value) else 0):
         first, second, units = laplace.in_sds
         step = units * trust_step(first * units, second * np.outer(units, units), radius)[0]
-        if step @ (first + second @ step / 2) < 0.02:
+        if step @ (first + second @ step / 2) < 1e-3:
             break
         trial = Laplace(laplace.integral, laplace.quadratic, laplace.sds + step)
         laplace, radius = (trial, radius) if trial.value > laplace.value else (laplace, radius / 3)
     return laplace
 
 
+def _inner_gain(laplace: Laplace) -> float:
+    """What the log-likelihood has to change by, as the coefficients go to their mode."""
+    way, m = laplace.mode - laplace.quadratic.coefficients, len(laplace.mode)
+    return abs(float(way @ laplace.quadratic.information[:m, :m] @ way)) / 2
+
+
 class _Loop:
+    """The evaluations of one run, and how much of the volume's change its size calls for."""
+
     def __init__(self, integral: Integral, surface: Surface) -> None:
-        self.integral, self.surface, objective = integral, surface, surface.objective
-        self.is_exact, self.is_reml = objective.is_exact, integral.flat_density is not None
-        is_small = objective.data.n_subjects < _MANY_SUBJECTS and surface.layout.n_components == 1
-        self.with_dense = self.is_reml or (self.is_exact and is_small)
+        self.integral, objective = integral, surface.objective
+        self.is_exact, is_reml = objective.is_exact, integral.flat_density is not None
+        is_large = objective.data.n_subjects >= MANY_SUBJECTS
+        is_plain = self.is_exact and surface.layout.n_components == 1
         is_crowded = len(integral.sets) > _CROWDED * objective.total_weight
-        self.needs_whole = self.is_reml or (self.is_exact and is_crowded)
+        self.with_dense = is_reml or (is_plain and not is_large)
+        self.needs_whole = is_reml or (is_plain and is_crowded)
+        #: Whether the volume is so small a part that its slope, once found, serves to the end.
+        self.is_roomy = is_large and not (is_reml or is_crowded)
+        self.surface = replace(surface, is_central=self.needs_whole)
+        self._slope: FloatArray | None = None
 
     def laplace(self, x: FloatArray, sds: FloatArray) -> Laplace:
         expansion = self.surface.expand(x)
@@ -98,7 +113,9 @@ class _Loop:
     def place(self, laplace: Laplace) -> Place:
         if not np.isfinite(laplace.value):
             return Place(laplace, -np.inf, np.empty(0))
-        inner, outer = np.split(laplace.volume_slope(self.with_dense), [len(laplace.mode)])
+        if self._slope is None or not self.is_roomy:
+            self._slope = laplace.volume_slope(self.with_dense)
+        inner, outer = np.split(self._slope, [len(laplace.mode)])
         gradient = laplace.derivatives[0] + inner @ laplace.following
         gradient[: len(outer)] += outer
         value = laplace.value + inner @ (laplace.mode - laplace.quadratic.coefficients)
@@ -106,40 +123,68 @@ class _Loop:
 
     def whole_hessian(self, place: Place) -> tuple[FloatArray, FloatArray]:
         """By differences of the gradient; and the slopes of the dense coefficients' covariance."""
-        laplace, dense, lengths = place.laplace, slice(self.integral.n_dense), place.units
-        lengths = lengths * _DIFFERENCE
-        near = [self.place(self.laplace(*laplace.moved(h, 0.0))) for h in np.diag(lengths)]
-        if not np.isfinite([other.value for other in near]).all():
-            return laplace.derivatives[1], np.zeros((len(near), dense.stop, dense.stop))
-        hessian = (np.array([x.gradient for x in near]) - place.gradient) / lengths[:, None]
-        slopes = np.array([x.laplace.covariance[dense, dense] for x in near])
-        slopes = (slopes - laplace.covariance[dense, dense]) / lengths[:, None, None]
+        laplace, dense = place.laplace, slice(self.integral.n_dense)
+        hessian, lengths = laplace.derivatives[1].copy(), place.units * _DIFFERENCE
+        slopes = np.zeros((len(lengths), dense.stop, dense.stop))
+        for k, step in enumerate(np.diag(lengths)):
+            if np.isfinite((near := self.place(self.laplace(*laplace.moved(step, 0.0)))).value):
+                hessian[k] = (near.gradient - place.gradient) / lengths[k]
+                slopes[k] = (near.laplace.covariance - laplace.covariance)[dense, dense] / lengths[
+                    k
+                ]
         return (hessian + hessian.T) / 2, slopes
 
     def approach(self, x: FloatArray, sds: FloatArray) -> Laplace:
-        """Bring the coefficients near their mode, with the outer parameters held."""
+        """Bring the coefficients near their mode, and the integrals' rules with them."""
+        is_coarse = not self.is_exact and bool(len(self.surface.codes) or self.is_roomy)
         laplace = self.laplace(x, sds)
         for _ in range(8):
             if np.isfinite(laplace.value):
                 break
             # Away from the mode, a likelihood that is not concave needs a firmer prior.
             laplace = Laplace(self.integral, laplace.quadratic, laplace.sds / 3)
-        if not np.isfinite((laplace := _best_sds(laplace)).value) or _inner_gain(laplace) < 0.1:
+        if not np.isfinite((laplace := _best_sds(laplace)).value):
             return laplace
-        still = np.zeros(laplace.following.shape[1])
-        for share in (1.0, 0.3):
-            x, sds = laplace.moved(still, share)
-            if not self.is_exact and len(self.surface.codes):
+        if not (is_coarse or self.is_roomy) and _inner_gain(laplace) < 0.1:
+            return laplace
+        step = np.zeros(laplace.following.shape[1])
+        if self.is_roomy and _inner_gain(laplace) < _FAR * self.surface.objective.total_weight:
+            step = trust_step(*laplace.derivatives, 0.3)[0]
+        for share in (1.0, 0.3, 0.0):
+            x, sds = laplace.moved(share * step, share)
+            if is_coarse:
                 self.surface = self.surface.refined(x)[0]
             if np.isfinite((nearer := _best_sds(self.laplace(x, sds))).value):
-                return nearer
-        return laplace
+                break
+        return nearer
 
+    def is_near(self, gain: float, length: float) -> bool:
+        """Whether a step can be taken on trust, and be the last."""
+        if self.is_roomy and length < _SHORT_STEP and gain < _SHORT_STEP_GAIN:
+            return True
+        # Where the likelihood is flat, as towards a boundary, a long step may gain little.
+        is_short = length < 0.01 or gain < 10 * settings.NO_GAIN
+        return is_short and gain < (_LAST_GAIN if self.is_exact else _LAST_ROUGH_GAIN)
 
-def _inner_gain(laplace: Laplace) -> float:
-    """What the log-likelihood has to change by, as the coefficients go to their mode."""
-    way, m = laplace.mode - laplace.quadratic.coefficients, len(laplace.mode)
-    return abs(float(way @ laplace.quadratic.information[:m, :m] @ way)) / 2
+    def accepts(self, place: Place, trial: Place) -> bool:
+        """Whether a step lost no more than the values' own errors."""
+        laplace, slack = place.laplace, 10 * self.surface.objective.noise + _LAST_ROUGH_GAIN
+        if np.isfinite(trial.value) and not self.with_dense and self.integral.n_dense:
+            # The gradient leaves out some of the change in the volume.
+            held = Laplace(self.integral, trial.laplace.quadratic, laplace.sds)
+            slack += abs(held.log_volume - laplace.log_volume) if held.value > -np.inf else 0.0
+        return bool(trial.value > place.value - slack - 0.3 * _inner_gain(laplace))
+
+    def checked(self, place: Place) -> tuple[str, float]:
+        """A last place's status, empty if it needs finer rules; and what those add to its value."""
+        if self.is_exact:
+            return "converged", 0.0
+        expansion = place.laplace.quadratic.expansion
+        self.surface, finer, error, changed = expansion.surface.refined(expansion.x)
+        if not error <= 1:
+            return "inaccurate", finer - expansion.value
+        is_off = changed and abs(finer - expansion.value) > 10 * self.surface.objective.noise
+        return "" if is_off else "converged", finer - expansion.value
 
 
 def maximise_outer(
@@ -155,54 +200,42 @@ def maximise_outer(
         )
     trace: list[Step] = []
     whole: tuple[FloatArray, FloatArray] | None = None
-    radius, share, wants_whole, status, correction = 1.0, 1.0, False, "", 0.0
+    radius, share, status, correction = 1.0, 1.0, "", 0.0
+    patience = _PATIENCE if loop.is_exact else 3 * _PATIENCE
     while not status:
         laplace, units, left = place.laplace, place.units, _inner_gain(place.laplace)
-        if whole is None and (wants_whole or len(trace) >= _PATIENCE * (3 - 2 * loop.is_exact)):
+        if whole is None and len(trace) >= patience:
             whole = loop.whole_hessian(place)
         hessian = whole[0] if whole else laplace.derivatives[1]
         scaled = trust_step(place.gradient * units, hessian * np.outer(units, units), radius)[0]
-        if left > _FAR * loop.surface.objective.total_weight + 1:
+        if left > _FAR * surface.objective.total_weight + 1:
             scaled *= 0.0
         step, length = units * scaled, float(np.linalg.norm(scaled))
         gain = float(step @ (place.gradient + hessian @ step / 2))
-        last = _LAST_GAIN if loop.is_exact else _LAST_ROUGH_GAIN
-        # Where the likelihood is flat, as towards a boundary, a long step may gain little.
-        is_near = gain + left < last and (length < 0.01 or gain < settings.NO_GAIN * 10)
-        if is_near and radius > 0.01:
-            if loop.needs_whole and whole is None:
-                wants_whole = True
-                continue
-            status = "converged"
-            if not loop.is_exact:
-                expansion = laplace.quadratic.expansion
-                loop.surface, finer, error, changed = expansion.surface.refined(expansion.x)
-                correction, status = finer - expansion.value, status if error <= 1 else "inaccurate"
-                if changed and error <= 1 and abs(correction) > 10 * loop.surface.objective.noise:
-                    place, status = loop.place(loop.laplace(*laplace.moved(step))), ""
-                    trace.append(Step(place.value, gain, length, True))
-        elif len(trace) >= min(limit, _MOST_STEPS):
-            status = "iterations"
-        elif radius < 1e-4:
-            status = "stalled"
+        is_near = radius > 0.01 and loop.is_near(gain + left, length)
+        if is_near and loop.needs_whole and whole is None:
+            patience = 0
+        elif is_near:
+            status, correction = loop.checked(place)
+            if not status:
+                place = loop.place(loop.laplace(*laplace.moved(step)))
+                trace.append(Step(place.value, gain, length, True))
+        elif len(trace) >= min(limit, _MOST_STEPS) or radius < 1e-4:
+            status = "stalled" if radius < 1e-4 else "iterations"
         else:
             ahead = loop.laplace(*laplace.moved(step, share))
             trial = loop.place(_best_sds(ahead) if gain + left > 1 else ahead)
-            slack = 10 * loop.surface.objective.noise + 0.3 * left + 1e-7
-            if np.isfinite(trial.value) and not loop.with_dense and integral.n_dense:
-                # The gradient leaves out some of the change in the volume.
-                held = Laplace(integral, trial.laplace.quadratic, laplace.sds)
-                slack += abs(held.log_volume - laplace.log_volume) if held.value > -np.inf else 0
-            is_accepted = trial.value > place.value - slack
-            trace.append(Step(trial.value, gain, length, bool(is_accepted)))
-            if is_accepted:
-                place, whole, radius, share = trial, None, min(2 * radius, 2.0), min(2 * share, 1)
-            else:
+            trace.append(Step(trial.value, gain, length, loop.accepts(place, trial)))
+            if not trace[-1].accepted:
                 radius, share = min(radius, max(length, 0.05)) / 3, share / 2
+                continue
+            has_risen = trial.value > place.value or left > gain
+            radius = min(2 * radius, 2.0) if has_risen else max(min(radius, length / 2), 0.02)
+            place, whole, share = trial, None, min(2 * share, 1.0)
     if status != "converged":
         step, gain, share = 0 * step, 0.0, 0.0
-    x, sds = laplace.moved(step, share)
+    x, sds = laplace.moved(step, float(share > 0))
+    if loop.surface.objective.is_degenerate(loop.surface.point(x)):
+        status = "degenerate"
     value, slopes = place.value + gain + correction, whole[1] if whole else None
-    found = OuterMaximum(laplace, x, np.abs(sds), value, hessian, slopes, tuple(trace), status)
-    is_collapsing = loop.surface.objective.is_degenerate(loop.surface.point(x))
-    return replace(found, status="degenerate") if is_collapsing else found
+    return OuterMaximum(laplace, x, np.abs(sds), value, hessian, slopes, tuple(trace), status)

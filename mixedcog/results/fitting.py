@@ -15,12 +15,12 @@ from mixedcog.engine.objective import Objective
 from mixedcog.engine.outer import Surface
 from mixedcog.numerics.threads import numerical_work
 from mixedcog.optimise.maximise import Maximum
-from mixedcog.optimise.outer import OuterMaximum, maximise_outer
+from mixedcog.optimise.outer import MANY_SUBJECTS, OuterMaximum, maximise_outer
 from mixedcog.params.layout import Point
 from mixedcog.results.estimate import Estimate, estimate
 from mixedcog.results.integrated import integrated_maximum
 from mixedcog.search.mixture import Search, refit
-from mixedcog.search.single import fit_single
+from mixedcog.search.single import fit_single, near_maximum
 from mixedcog.spec.integrated import check_reml, integral_of, penalties, smooths_of
 from mixedcog.spec.model import Model
 from mixedcog.spec.outer_groups import HeldGroups, clusters, outer_groups, with_known
@@ -72,9 +72,13 @@ class _OuterLoop:
     def single(self) -> OuterMaximum:
         """The fit of one component, whose effects and smoothness are then kept."""
         starter = partial(first_point, self.held.structure)
-        first = fit_single(self.objective(), starter, self._maxiter)
-        found = self.run(first.objective, first.point)
-        self._effects, self._sds = found.x[first.point.layout.size :], found.sds
+        if (objective := self.objective()).data.n_subjects < MANY_SUBJECTS:
+            first = fit_single(objective, starter, self._maxiter)
+            objective, start = first.objective, first.point
+        else:
+            start = near_maximum(objective, starter)
+        found = self.run(objective, start)
+        self._effects, self._sds = found.x[start.layout.size :], found.sds
         return found
 
 
