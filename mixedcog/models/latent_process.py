@@ -93,6 +93,11 @@ class LatentProcessModel(MixedModel):
         observation: Link
         if parsed.tests:
             terms, owner = read_specific(specific)
+            if not (parsed.bars or serial or getattr(mixing, "varying_part", None)):
+                raise ValueError(
+                    "With no random term, a subject's tests would count as independent. Add one "
+                    "such as (1|id); if each row is another person, add a column that numbers them."
+                )
             groups = owner if groups is None else groups
             observation = read_battery(parsed, link, score_range, owner, groups)
             score_range, scales = None, scales | ({"specific": terms} if terms else {})

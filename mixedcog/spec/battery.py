@@ -35,10 +35,14 @@ from mixedcog.params.battery import (
 )
 from mixedcog.params.covariance import Covariance
 from mixedcog.params.group import Group, Working
+from mixedcog.params.layout import Point
 from mixedcog.params.parameters import ErrorScale, Parameters
 from mixedcog.response import Response
 from mixedcog.spec import groups
 from mixedcog.spec.structure import Structure
+
+# The log of a test's error over the median test's, beyond which it measures nothing.
+_UNRELATED = np.log(50.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,6 +159,11 @@ class BatteryStructure(Structure):
         """The groups that make up the coefficients of some tests' family."""
         own = [group[k].name for group in (self.errors, self.link_groups) for k in tests]
         return *self._shared_scales, *own
+
+    def unrelated(self, point: Point) -> list[int]:
+        """The tests whose error is so large that the level does not show in their scores."""
+        logs = np.concatenate([point[group.name] for group in self.errors])
+        return np.flatnonzero(logs > np.quantile(logs, 0.5, method="lower") + _UNRELATED).tolist()
 
     # Data.
 
