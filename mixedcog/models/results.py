@@ -9,6 +9,7 @@ from statsmodels.base.model import GenericLikelihoodModelResults
 from mixedcog import summary as summaries
 from mixedcog.plotting import figures
 from mixedcog.plotting.battery import plot_information
+from mixedcog.plotting.events import plot_event
 from mixedcog.plotting.norms import plot_centiles, plot_subject
 from mixedcog.reporting import classes, means
 from mixedcog.results import (
@@ -17,6 +18,7 @@ from mixedcog.results import (
     confidence,
     discrete,
     effects,
+    events,
     inference,
     norms,
     prediction,
@@ -25,7 +27,9 @@ from mixedcog.results import (
 )
 from mixedcog.results.estimate import Estimate
 from mixedcog.results.fit import Fit
+from mixedcog.results.group_effects import group_effects
 from mixedcog.results.one_test import takes_test
+from mixedcog.results.smooth_terms import smooth_terms
 from mixedcog.spec.model import Model
 from mixedcog.storage import saving
 from mixedcog.storage.anonymous import anonymous
@@ -38,7 +42,7 @@ class MixedResults(Fit, GenericLikelihoodModelResults):
     #: The class of a loaded fit's model, for a link and for a family. Each enters itself.
     model_classes: ClassVar[dict[str, type[Model]]] = {}
     scale = 1.0
-    use_t = False
+    use_t = property(lambda fit: fit.reml)
 
     def __init__(
         self, model: Model, estimate: Estimate, kept: dict[str, Any] | None = None
@@ -66,6 +70,8 @@ class MixedResults(Fit, GenericLikelihoodModelResults):
     cov_re = property(components.cov_re)
     predict_random_effects = components.predict_random_effects
     random_effects = property(components.random_effects)
+    group_effects = property(group_effects)
+    smooth_terms = property(smooth_terms)
     predict_posterior = components.predict_posterior
     posterior = property(components.fitted_posterior)
     classify = components.classify
@@ -95,6 +101,8 @@ class MixedResults(Fit, GenericLikelihoodModelResults):
     contrast = takes_test(effects.contrast)
     years_equivalent = takes_test(effects.years_equivalent)
     odds_ratios = takes_test(effects.odds_ratios)
+    hazard_ratios = events.hazard_ratios
+    predict_event = events.predict_event
     fittedvalues = property(takes_test(residuals.fittedvalues, every=True))
     fittedvalues_marginal = property(takes_test(residuals.fittedvalues_marginal, every=True))
     resid = property(takes_test(residuals.resid, every=True))
@@ -110,6 +118,7 @@ class MixedResults(Fit, GenericLikelihoodModelResults):
     plot_components = takes_test(figures.plot_components)
     plot_residuals = takes_test(figures.plot_residuals)
     plot_fit = takes_test(figures.plot_fit)
+    plot_event = plot_event
 
     save = saving.save
 
