@@ -146,8 +146,12 @@ def _mixing_state(mixing: Mixing) -> dict[str, Any]:
     return {"name": names[type(mixing)], "options": options}
 
 
+# ``source`` has columns that the model never used, which no file may hold.
+_ROW_FIELDS = [field for field in fields(Rows) if field.name != "source"]
+
+
 def _rows_state(rows: Rows) -> dict[str, Any]:
-    state = {field.name.lstrip("_"): getattr(rows, field.name) for field in fields(rows)}
+    state = {field.name.lstrip("_"): getattr(rows, field.name) for field in _ROW_FIELDS}
     return state | {
         "ids": index_state(rows.ids),
         "index": index_state(rows.index),
@@ -173,4 +177,4 @@ def _rows(state: dict[str, Any]) -> Rows:
             for name, column in state["columns"].items()
         },
     }
-    return Rows(**{field.name: state[field.name.lstrip("_")] for field in fields(Rows)})
+    return Rows(**{field.name: state[field.name.lstrip("_")] for field in _ROW_FIELDS})
