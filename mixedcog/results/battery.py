@@ -177,7 +177,10 @@ def crosswalk(fit: Fit, source: str, target: str, alpha: float = 0.05) -> pd.Dat
 
     with numerical_work():
         theta, value = fit.point.theta, expected(fit.point.theta)
-        matters, jacobian = level.jacobian.any(axis=0), np.zeros((layout.size, len(value)))
+        matters, jacobian = (
+            np.abs(level.jacobian).sum(axis=0) > 0,
+            np.zeros((layout.size, len(value))),
+        )
         for name in (*pair[0].family_groups, *pair[1].family_groups, OWN_INTERCEPTS):
             matters[layout.slices[name]] = True
         for k in np.flatnonzero(matters & layout.free):

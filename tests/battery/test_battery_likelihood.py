@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.polynomial.hermite_e import hermegauss
-from scipy.special import expit, logsumexp, ndtr
+from scipy.special import expit, ndtr
 from scipy.stats import norm
 
 import mixedcog as mc
@@ -12,13 +12,15 @@ TESTS = ["item1", "item3", "item5"]
 LEFT = " + ".join(TESTS)
 RANGES = {"MMSE": (0, 30), "IST": (0, 40), "BVRT": (0, 15)}
 HADS = " + ".join(f"hads_{k}" for k in range(2, 15, 2))
-NODES, WEIGHTS = hermegauss(40)
+NODES, WEIGHTS = hermegauss(20)
 LOG_WEIGHTS = np.log(WEIGHTS / WEIGHTS.sum())
+GRID = np.linspace(-7, 7, 121)
+LOG_MASSES = norm.logpdf(GRID) + np.log(GRID[1] - GRID[0])
 
 
 @pytest.fixture(scope="module")
 def data():
-    table = mc.datasets.battery_cohort(40).query("wave <= 3").reset_index(drop=True)
+    table = mc.datasets.battery_cohort(60).query("wave <= 3").reset_index(drop=True)
     table = table.assign(t=(table["age"] - 75) / 10, male=1.0 * (table["sex"] == "male"))
     table[TESTS] = table[TESTS].astype(float)
     table.loc[table["id"] <= 4, "item1"] = np.nan
@@ -34,7 +36,7 @@ def log_density(params, test, link, row, level):
     level = level + row["male"] * [*departures, -sum(departures)][TESTS.index(test)]
     if link == "linear":
         a, b = params[f"{test}:link(a)"], params[f"{test}:link(b)"]
-        return norm.logpdf(y, a + b * level, b * sd)
+        return -0.5 * ((y - a - b * level) / (b * sd)) ** 2 - np.log(b * sd * np.sqrt(2 * np.pi))
     cdf = ndtr if link == "threshold" else expit
     lower = params.get(f"{test}:cut({y - 1:g}|{y:g})", -np.inf)
     upper = params.get(f"{test}:cut({y:g}|{y + 1:g})", np.inf)
@@ -43,18 +45,18 @@ def log_density(params, test, link, row, level):
 
 def brute_force(params, data, links):
     """Given the subject's intercept, the visits or the tests are independent."""
-    total, by_visit = 0.0, "var(id:wave)" in params
+    total, by_visit, params = 0.0, "var(id:wave)" in params, params.to_dict()
     for _, visits in data.groupby("id"):
-        sums, shared = {}, np.sqrt(params["var(Intercept)"]) * NODES[:, None]
+        sums, shared = {}, np.sqrt(params["var(Intercept)"]) * GRID[:, None]
         for row in visits.to_dict("records"):
             for test in (name for name in TESTS if not np.isnan(row[name])):
                 inner = params.get("var(id:wave)" if by_visit else f"var({test}:Intercept)", 0.0)
                 level = params["t"] * row["t"] + params["male"] * row["male"]
-                level = level + shared + np.sqrt(inner) * NODES
+                level = level + shared + (np.sqrt(inner) * NODES if inner else 0.0)
                 key, link = row["wave"] if by_visit else test, links.get(test, "threshold")
                 sums[key] = sums.get(key, 0.0) + log_density(params, test, link, row, level)
-        given = sum(logsumexp(logs + LOG_WEIGHTS, axis=1) for logs in sums.values())
-        total += logsumexp(given + LOG_WEIGHTS)
+        given = sum(np.logaddexp.reduce(x + LOG_WEIGHTS, axis=1) for x in sums.values())
+        total += np.logaddexp.reduce(given + LOG_MASSES)
     return total
 
 

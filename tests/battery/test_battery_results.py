@@ -82,7 +82,10 @@ def test_a_history_needs_only_some_tests(fit, data):
 
 
 @pytest.mark.parametrize("bare", [False, True])
-def test_saving(fit, data, bare):
+def test_saving(data, bare):
+    formula = f"bvrt + ist + item3 ~ {RIGHT}"
+    fit = mc.latent_process(formula, data, specific="sex", **OPTIONS).fit()
+
     def reopened(results):
         results.save(file := io.BytesIO())
         file.seek(0)
