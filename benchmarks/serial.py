@@ -1,6 +1,6 @@
 """Bias and coverage, under thresholds, of the variances of families, visits and serial processes.
 
-Usage: ``python -m benchmarks.serial [samples]``. It writes ``docs/_tables/serial.md``.
+Usage: ``python benchmarks/serial.py [samples]``.
 """
 
 import sys
@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from common import progress, publish
 from scipy.stats import norm
 
 import mixedcog as mc
-from benchmarks.common import ROOT
 
 CUTS = [-2.5, -1.5, -0.75, 0.0, 0.75, 1.5]
 SLOPE = -0.5
+SAMPLES = 150
 
 
 def visits(n: int, count: int, rng: np.random.Generator) -> pd.DataFrame:
@@ -89,7 +90,8 @@ if __name__ == "__main__":
         "| Design | Converged | Term | Truth | Median | Bias (its SE) | Wald coverage |",
         "|---" * 7 + "|",
     ]
+    samples = int(sys.argv[1]) if sys.argv[1:] else SAMPLES
     for case in CASES:
-        table += study(case, int(sys.argv[1]) if sys.argv[1:] else 100)
-        print("\n".join(table[-3:]), flush=True)
-    (ROOT / "docs" / "_tables" / "serial.md").write_text("\n".join(table) + "\n")
+        table += study(case, samples)
+        progress(case)
+    publish("serial", ["\n".join(table)], samples >= SAMPLES)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from decimal import ROUND_FLOOR
 from typing import Any, ClassVar, Self
@@ -23,6 +23,10 @@ from mixedcog.spec.part import Part
 #: The name of the process's source, of its variance's group and of the design part of its time.
 SERIAL = "serial"
 RATE = "serial rate"
+# A weak process can pass for part of the error or of the subject's own effects, with a maximum
+# for each. They lie some 3 apart in the log of the rate: within reach of this standard error.
+_DOUBTFUL = 0.6
+_RIVAL_RATES = (2.0, 0.7, 0.05)
 
 
 @dataclass(frozen=True)
@@ -88,7 +92,10 @@ class Rate(Group):
     def initial(self) -> FloatArray:
         return np.log([0.2])
 
-    def parameters(self, components: Any) -> list[Parameter]:
+    def rivals(self, errors: FloatArray) -> list[FloatArray]:
+        return list(np.log(_RIVAL_RATES)[:, None]) if errors[0] > _DOUBTFUL else []
+
+    def parameters(self, components: Sequence[str]) -> list[Parameter]:
         return [Parameter("rate(serial)", self.name, "positive")]
 
     def reported(self, working: Working) -> Jet:

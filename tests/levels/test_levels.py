@@ -203,6 +203,17 @@ def test_the_bootstrap_takes_whole_families():
     assert spread == pytest.approx(fit.bse["Intercept"], rel=0.2)
 
 
+def test_a_weak_process_reaches_the_best_of_its_maxima():
+    rng = np.random.default_rng(9)
+    t = rng.uniform(0.2, 0.8, (150, 5)).cumsum(axis=1).ravel()
+    data = pd.DataFrame({"id": np.repeat(range(150), 5), "t": t, "idle": rng.normal(size=750)})
+    data["y"] = rng.normal(size=150)[data.id] + rng.normal(size=750)
+    model = mc.mixed_gamlss("y ~ t + (1|id)", data, family="normal", serial=mc.AR1("t"))
+    start = {name: TRUTH[name] for name in model.parameters.names}
+    found = [model.fit(start | {"rate(serial)": rate}).llf for rate in (0.1, 0.5, 2, 8)]
+    assert np.ptp(found) > 0.5 and model.fit().llf > max(found) - 1e-3
+
+
 def test_likelihood_ratio_tests():
     plain = mc.mixed_gamlss("y ~ t + (t|id)", DATA, family="normal").fit()
     for name, variance in (("AR1", "serial"), ("visits", "id:wave"), ("families", "family")):
@@ -272,7 +283,7 @@ def test_several_tests_share_the_process_the_visit_and_the_family():
     # With linear links, the tests are one score's replicates once each is on the latent scale.
     long = data.melt(["family", "id", "wave", "t"], ["y", "other"], "test", "value").dropna()
     params, first = wide.params, (long.test == "y").to_numpy()
-    location, scale = (np.where(first, *params.filter(like=x)) for x in LINEAR)
+    location, scale = (np.where(first, *params.filter(like=x)) for x in ("link(a)", "link(b)"))
     errors = np.where(first, 1.0, params.filter(like="sd(").item())
     total = covariance(long, long, params, 0) + np.diag(errors**2)
     level = stats.multivariate_normal(params["t"] * long.t, total)
