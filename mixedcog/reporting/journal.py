@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -23,6 +24,7 @@ from mixedcog.results.named import named
 from mixedcog.spec.event.part import event_of
 
 Results = Fit | PooledResults
+_INTERVAL = re.compile(r"(\([-$\d.]+,) ([-$\d.]+\))")
 
 
 class ModelTable(Report):
@@ -31,6 +33,10 @@ class ModelTable(Report):
     def as_text(self, width: int = 200) -> str:
         """Aligned plain text. The models stay side by side up to this width."""
         return super().as_text(width)
+
+    def as_latex(self) -> str:
+        r"""A LaTeX fragment that needs only ``\usepackage{booktabs}``. No interval is broken."""
+        return _INTERVAL.sub(r"\1\\,\2", super().as_latex())
 
     def as_frame(self) -> pd.DataFrame:
         """The cells as text, with a column for each model."""

@@ -101,4 +101,5 @@ def test_users_text_in_a_table_stays_text(fits):
     found = mc.table({"<script>&": fits[0]}, terms={"t": r"\input{x} 5% $"}, title="<b>")
     assert "<script>" not in found.as_html() and "<b>" not in found.as_html()
     assert r"\textbackslash{}input\{x\} 5\% \$" in found.as_latex()
+    assert found.as_latex().count(r",\,") == 1
     assert isinstance(found.as_frame(), pd.DataFrame) and "<script>&" in found.as_frame()
