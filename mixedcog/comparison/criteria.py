@@ -18,7 +18,7 @@ from mixedcog.results.one_test import each_test
 #: How a summary heads and formats the columns of a table of fits.
 _DISPLAY = {
     "iterations": ("Iter.", "{:d}"),
-    "n_params": ("Params", "{:d}"),
+    "n_params": ("Params", "{:.4g}"),
     "deviance": ("Deviance", "{:.1f}"),
     "aic": ("AIC", "{:.1f}"),
     "bic": ("BIC", "{:.1f}"),
@@ -87,6 +87,8 @@ def criteria(fits: Mapping[Any, MixedResults], cuts: str = "score") -> pd.DataFr
         # Some tests have only a density. The others must have the same kind in every fit.
         kinds = [{x.structure.observation.discrete for x in own.values()} for own in by_test]
         discrete = any(len(kind) > 1 for kind in kinds)
+    # Restricted likelihoods are densities, and are known to share a scale.
+    discrete &= not any(fit.reml for fit in fits.values())
     for own in by_test:
         (_check_strays if discrete else _check_censoring)(own)
     llf = np.array([fit.discrete_loglike(cuts) if discrete else fit.llf for fit in fits.values()])
