@@ -22,6 +22,7 @@ from mixedcog.results.captioned import CaptionedFrame
 from mixedcog.results.estimand import Estimand
 from mixedcog.results.estimate import Estimate
 from mixedcog.results.rubin import Rubin
+from mixedcog.results.small_sample import degrees, joint_degrees
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,6 +49,16 @@ class Found(NamedTuple):
         root = self.estimand.jacobian.T @ self.source.root
         root[np.isnan(self.errors)] = np.nan
         return root @ root.T
+
+    def df(self, contrasts: FloatArray | None = None) -> FloatArray:
+        """Under REML, Satterthwaite's degrees of freedom: of each value, or of a joint test."""
+        integrated, root = self.source.integrated, self.estimand.jacobian.T @ self.source.root
+        if integrated is None or (slopes := integrated.variance_slopes) is None:
+            return np.full(len(root), np.inf)
+        own = root[:, : slopes.shape[1]]
+        if contrasts is not None:
+            return np.array([joint_degrees(slopes, contrasts @ own)])
+        return np.where(own.any(axis=1), degrees(slopes, own), np.inf)
 
     def less(self, own: IntArray, base: IntArray) -> Found:
         """Some of the values less others."""
@@ -86,7 +97,7 @@ class Estimates:
     def _rubin(self) -> Rubin:
         values = np.array([x.estimand.value for x in self._found])
         within = sum(x.cov for x in self._found) / len(values)
-        return Rubin(values, np.asarray(within), np.full(values.shape[1], np.inf))
+        return Rubin(values, np.asarray(within), np.mean([x.df() for x in self._found], axis=0))
 
     @cached_property
     def index(self) -> pd.Index:
@@ -223,7 +234,7 @@ class Estimates:
         Returns
         -------
         ContrastResults
-            With ``statistic`` and ``pvalue``: chi-squared, or F for pooled estimates.
+            With ``statistic`` and ``pvalue``: chi-squared, or F if pooled or by REML.
         """
         if not self._is_tested:
             if len(self.index) < 2:
@@ -239,7 +250,9 @@ class Estimates:
         # A link's curvature adds directions with almost no variance, where no delta method holds.
         rank = max(int(np.linalg.matrix_rank(self._design, _ROUNDING)), 1)
         rank = min(rank, int((sizes > _ROUNDING**2 * sizes[-1]).sum()))
-        statistic, df = rubin.joint_test(axes[:, -rank:].T / sd)
+        contrasts = axes[:, -rank:].T / sd
+        statistic, df = rubin.joint_test(contrasts)
+        df = min(df, float(np.mean([x.df(contrasts) for x in self._found])))
         if np.isfinite(df):
             return ContrastResults(F=statistic, df_num=rank, df_denom=df)
         return ContrastResults(statistic=rank * statistic, distribution="chi2", df_denom=rank)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from mixedcog.results.estimand import normal_quantile
 from mixedcog.results.fit import Fit
 from mixedcog.results.inference import effects_at_means
 from mixedcog.results.named import named
+from mixedcog.results.smooth_terms import is_basis
 from mixedcog.spec.event.part import event_of
 
 Results = Fit | PooledResults
@@ -59,7 +61,8 @@ def _default_terms(fits: list[Fit]) -> list[str]:
     """Fixed effects, then other coefficients, then variances."""
     ranks: dict[str, int] = {}
     for fit in fits:
-        for item in (item for item in fit.parameters.items if _is_shown(fit, item)):
+        plain = compress(fit.parameters.items, ~is_basis(fit))
+        for item in (item for item in plain if _is_shown(fit, item)):
             rank = 0 if item.group == FIXED else 1 + (section_of(fit, item) == VARIANCES)
             ranks.setdefault(item.name, -1 if item.name == "Intercept" else rank)
     return sorted(ranks, key=ranks.__getitem__)
@@ -97,7 +100,10 @@ def _notes(models: Mapping[str, Results], labels: Mapping[str, str], alpha: floa
         if structure.link:
             fixed = "intercept SD" if structure.latent_scale == "intercept" else "error scale"
             unit += f" ({fixed} is 1)"
-        units.setdefault(unit, []).append(name)
+        fit = _fits(results)[0]
+        if fit.estimate.integrated and fit.estimate.integrated.curves:
+            unit += f", adjusted for {', '.join(fit.estimate.integrated.curves)}"
+        units.setdefault(unit + ", by REML" * fit.reml, []).append(name)
     for unit, names in units.items():
         yield f"{', '.join(names)}: {unit}."
     moved = {term for x in models.values() for term in effects_at_means(_fits(x)[0]).index}
@@ -113,14 +119,15 @@ def _notes(models: Mapping[str, Results], labels: Mapping[str, str], alpha: floa
             x.structure.design.response_name,
             x.structure.observation.discrete,
             event_of(x.structure.parts) is None,
+            x.reml and frozenset(x.structure.common_names),
         )
         for x in models.values()
         if isinstance(x, Fit)
     }
     if len(kinds) > 1:
         yield (
-            "The AICs cannot be compared: the models differ in their rows, scores or events, or mix "
-            "densities with probabilities."
+            "The AICs cannot be compared: the models differ in their rows, scores or events, or "
+            "in the kind of likelihood (of densities or probabilities, or by REML)."
         )
 
 
@@ -140,7 +147,7 @@ def table(
         Fits, or what ``pool`` made of them, under the headings of their columns.
     terms : list or dict, optional
         The parameters to show, in order; a dict also gives each a label. By default, all but
-        those of a link or a baseline hazard.
+        those of a link, a smooth or a baseline hazard.
     digits : int, optional
         Decimals. By default 2, or more where an interval needs them.
     alpha : float

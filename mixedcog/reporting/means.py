@@ -19,6 +19,13 @@ from mixedcog.results.estimand import Estimand
 from mixedcog.results.fit import Fit
 from mixedcog.results.quantities import Mean, Quantity
 from mixedcog.results.standard import Standard, covariate, read_at
+from mixedcog.results.survivors import (
+    among_whom,
+    ratio_of,
+    read_among,
+    survivor_parts,
+    survivor_totals,
+)
 from mixedcog.results.targets import Targets, needed_parts, warn_outside
 from mixedcog.results.totals import totals
 
@@ -46,12 +53,21 @@ class _Averager:
     at: dict[str, list[Any]]
     standard: Standard
     time: str | None
+    survivors: bool
 
     @classmethod
-    def of(cls, quantity: Quantity, at: Any, over: Any, time: str | None = None) -> _Averager:
+    def of(
+        cls, quantity: Quantity, at: Any, over: Any, among: str, time: str | None = None
+    ) -> _Averager:
         values = read_at(quantity.fit, {} if at is None else at)
-        parts = needed_parts(quantity, "population", None)
-        return cls(quantity, parts, values, Standard.of(quantity, parts, values, over, time), time)
+        parts, survivors = (
+            needed_parts(quantity, "population", None),
+            read_among(quantity.fit, among),
+        )
+        if survivors:
+            parts = list(dict.fromkeys([*parts, *survivor_parts(quantity.fit)]))
+        standard = Standard.of(quantity, parts, values, over, time)
+        return cls(quantity, parts, values, standard, time, survivors)
 
     @property
     def grid(self) -> pd.DataFrame:
@@ -75,11 +91,22 @@ class _Averager:
             )
         return targets
 
+    def _totals(self, targets: Targets, cell: IntArray, weights: FloatArray) -> Estimand:
+        """For each cell, the weighted sum of the quantity and, under it, of those who count."""
+        if self.survivors:
+            total, count = survivor_totals(self.quantity, targets, cell, weights)
+        else:
+            total = totals(self.quantity, targets.data, cell, weights)
+            count = Estimand(np.bincount(cell, weights), np.zeros_like(total.jacobian))
+        return Estimand(
+            np.stack([total.value, count.value]), np.stack([total.jacobian, count.jacobian], axis=1)
+        )
+
     def __call__(self, shift: float = 0.0, warns: bool = True) -> _Sums:
         """The averages, with ``time`` moved by ``shift``."""
         fit, weights, grid = self.quantity.fit, self.standard.weights, self.grid
         size, n = max(_ROWS // fit.point.n_components, 1), len(weights)
-        value, jacobian = np.zeros(len(grid)), np.zeros((fit.point.layout.size, len(grid)))
+        value, jacobian = np.zeros((2, len(grid))), np.zeros((fit.point.layout.size, 2, len(grid)))
         width = sum(len(fit.structure.design.parts[part].names) for part in self.parts)
         design, extremes = np.zeros((len(grid), width)), []
         together = max(size // n, 1)
@@ -88,16 +115,16 @@ class _Averager:
             some, count = np.arange(start, min(start + size, n)), cells.stop - first
             cell, rows = np.arange(count).repeat(len(some)), np.tile(some, count)
             targets = self._targets(grid.take(first + cell), rows, shift)
-            found = totals(self.quantity, targets.data, cell, weights[rows])
-            value[cells] += found.value
-            jacobian[:, cells] += found.jacobian
+            found = self._totals(targets, cell, weights[rows])
+            value[:, cells] += found.value
+            jacobian[..., cells] += found.jacobian
             columns = np.vstack([matrix.T for matrix in targets.source.matrices.values()])
             design[cells] += (columns.reshape(width, count, len(some)) @ weights[some]).T
             if warns:
                 numbers = targets.source.frame.select_dtypes("number")
                 extremes.append(pd.DataFrame([numbers.min(), numbers.max()]))
         warn_outside(fit.structure.design, *extremes)
-        return _Sums(Estimand(value, jacobian), design)
+        return _Sums(ratio_of(*map(Estimand, value, jacobian.swapaxes(0, 1))), design)
 
     def check_smooth(self, step: float) -> None:
         """Raise if a column of the model jumps within a step of a time that is asked for."""
@@ -124,6 +151,7 @@ class _Averager:
     def estimates(self, name: str, sums: _Sums, **kind: Any) -> Estimates:
         fit = self.quantity.fit
         notes = [self.standard.caption, "The fit did not converge." * (not fit.converged)]
+        name += among_whom(fit, self.survivors)
         found = Found(sums.means, fit.estimate)
         return Estimates(name, tuple(filter(None, notes)), self.at, (found,), sums.design, **kind)
 
@@ -133,7 +161,12 @@ def _sizes(design: FloatArray) -> FloatArray:
 
 
 def marginal_means(
-    fit: Fit, at: Mapping[str, Any] | None = None, over: Any = None, below: Any = None
+    fit: Fit,
+    at: Mapping[str, Any] | None = None,
+    over: Any = None,
+    below: Any = None,
+    *,
+    among: str = "everyone",
 ) -> Estimates:
     """Adjusted mean scores: everyone is given each combination in ``at``, and then averaged.
 
@@ -147,6 +180,9 @@ def marginal_means(
         each once, at their first visit, and with any weights.
     below : number or label, optional
         Estimate the probability of a score under this one, in place of the mean.
+    among : {"everyone", "survivors"}
+        With an event: in a cohort that nobody leaves, or among those still free of the event.
+        Each subject then counts in proportion to their chance of that.
 
     Returns
     -------
@@ -161,7 +197,7 @@ def marginal_means(
     """
     quantity = Mean(fit) if below is None else Below(fit, below)
     with numerical_work():
-        average = _Averager.of(quantity, at, over)
+        average = _Averager.of(quantity, at, over, among)
         means, design = average()
     standard = average.standard
     items = None if standard.trials is None else np.array([standard.trials @ standard.weights])
@@ -169,7 +205,14 @@ def marginal_means(
     return average.estimates(quantity.name, sums, _is_tested=False, _limits=quantity.limits(items))
 
 
-def slopes(fit: Fit, time: str, at: Mapping[str, Any] | None = None, over: Any = None) -> Estimates:
+def slopes(
+    fit: Fit,
+    time: str,
+    at: Mapping[str, Any] | None = None,
+    over: Any = None,
+    *,
+    among: str = "everyone",
+) -> Estimates:
     """How fast the adjusted mean score changes, in points for each unit of ``time``.
 
     Parameters
@@ -179,6 +222,7 @@ def slopes(fit: Fit, time: str, at: Mapping[str, Any] | None = None, over: Any =
         first value of it.
     at : dict, optional
     over : DataFrame, optional
+    among : {"everyone", "survivors"}
         As in ``marginal_means``, whose derivative this is.
 
     Returns
@@ -193,7 +237,7 @@ def slopes(fit: Fit, time: str, at: Mapping[str, Any] | None = None, over: Any =
         )
     quantity, step = Mean(fit), _STEP * (variable.max - variable.min or 1.0)
     with numerical_work():
-        average = _Averager.of(quantity, at, over, time)
+        average = _Averager.of(quantity, at, over, among, time)
         average.check_smooth(step)
         before, after = average(-step), average(step, warns=False)
     sizes = _sizes(np.vstack([before.design, after.design])) * 2 * _STEP

@@ -25,6 +25,7 @@ from mixedcog.results.named import named
 from mixedcog.results.one_test import takes_test
 from mixedcog.results.relabel import posterior_of, relabelled
 from mixedcog.results.rubin import Rubin
+from mixedcog.results.smooth_terms import is_basis
 
 _WAY_OUT = "Or pool their marginal_means() or slopes(), which are in points whatever the coding."
 
@@ -42,7 +43,7 @@ class PooledResults:
         self.fits, self.parameters = fits, fits[0].parameters
         values = np.array([fit.estimate.params for fit in fits])
         within = np.mean([cov_params(fit).to_numpy() for fit in fits], axis=0)
-        self._rubin = Rubin(values, within, np.full(values.shape[1], np.inf))
+        self._rubin = Rubin(values, within, np.mean([x.df_denom for x in fits], axis=0))
         self._kinds = [item.kind for item in self.parameters.items]
 
     def __repr__(self) -> str:
@@ -112,10 +113,11 @@ class PooledResults:
         first, bounds = self.fits[0], self.conf_int(alpha)
         numbers = {"estimate": self.params, "se": self.bse, "p": self.pvalues}
         numbers |= {"ci_lower": bounds[0], "ci_upper": bounds[1], "fmi": self.frac_miss_info}
+        plain = ~is_basis(first)
         titles = np.array([section_of(first, item) for item in self.parameters.items])
         tables = [
             Table(str(title), estimate_cells(part, alpha))
-            for title, part in pd.DataFrame(numbers).groupby(titles, sort=False)
+            for title, part in pd.DataFrame(numbers)[plain].groupby(titles[plain], sort=False)
         ]
         facts = [
             ("Formula", first.model.formula),
@@ -124,6 +126,8 @@ class PooledResults:
             ("Used", f"{count(first.nobs, 'row')}, {count(first.n_groups, 'subject')}"),
         ]
         notes = ["FMI is the fraction of missing information. Use about 100 × FMI imputations."]
+        if not plain.all():
+            notes.append("Smooths are not shown: see marginal_means() and slopes().")
         if self.bse.isna().any():
             notes.append("A parameter at a boundary, or unbounded, in any fit has no SE.")
         return Report("Pooled by Rubin's rules", facts, tables, notes, _failures(self.fits))
@@ -141,6 +145,7 @@ def _model_of(fit: Fit) -> dict[str, Any]:
     return {
         "score": structure.design.response_name,
         "link or family": structure.observation.label,
+        "reml": fit.reml,
         "latent_scale": structure.latent_scale,
         "link's knots": [np.asarray(getattr(link, "knots", [])).tolist() for link in links],
     }

@@ -45,7 +45,11 @@ class Below(Quantity):
                     f"{cutoff!r}."
                 )
             return labels.index(cutoff)
-        if isinstance(cutoff, bool) or not isinstance(cutoff, Real) or not np.isfinite(float(cutoff)):
+        if (
+            isinstance(cutoff, bool)
+            or not isinstance(cutoff, Real)
+            or not np.isfinite(float(cutoff))
+        ):
             raise ValueError(f"below must be one score, such as 24; got {cutoff!r}.")
         return float(cutoff)
 
