@@ -186,14 +186,6 @@ class Fit:
             return self._series(np.full(len(self.parameters), np.inf))
         return self._series(degrees(slopes, self.params_root))
 
-    def degrees_of(self, estimand: Estimand) -> FloatArray:
-        """Satterthwaite's degrees of freedom of each value, from its fixed effects' share."""
-        if (slopes := self.variance_slopes) is None:
-            return np.full(estimand.value.shape, np.inf)
-        jacobian = estimand.jacobian.reshape(len(estimand.jacobian), -1).T
-        root = jacobian @ self.estimate.root[:, : slopes.shape[1]]
-        return degrees(slopes, root).reshape(estimand.value.shape)
-
     @property
     def params_errors(self) -> FloatArray:
         return np.where(self.estimate.masked, np.nan, np.linalg.norm(self.params_root, axis=1))
