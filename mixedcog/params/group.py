@@ -105,6 +105,10 @@ class Group:
         """How far the working values may move, when subjects differ by ``spread`` error SDs."""
         return 1.0
 
+    def rivals(self, errors: FloatArray) -> list[FloatArray]:
+        """Working values that may lead to another maximum than one with these standard errors."""
+        return []
+
     def parameters(self, components: Sequence[str]) -> list[Parameter]:
         """The reported parameters, given the components' labels."""
         owners = [f"{label}:" for label in components] if self.by_class else [""]

@@ -18,6 +18,7 @@ from mixedcog.results.estimand import Estimand, intervals, normal_quantile
 from mixedcog.results.fit import Fit
 from mixedcog.results.one_test import of_test
 from mixedcog.spec.battery import BatteryStructure
+from mixedcog.spec.serial import SERIAL
 
 _STEP = 1e-6
 # The scores at which a continuous test is listed.
@@ -44,7 +45,8 @@ def tests(fit: Fit) -> pd.DataFrame:
     ``error_sd``        The scale of its error, in latent units.
     ``discrimination``  The SD of the random intercept over ``error_sd``, as in item response
                         theory; ``discrimination_se`` is its standard error. With mass points,
-                        classes or no random intercept, the SD is the level's over all visits.
+                        classes, a serial process or no random intercept, the SD is the level's
+                        over all visits.
     ``intercept_sd``    The SD of its own random intercept; 0 if it has none.
     ``explained``       The share of its latent variance, over the fitted visits, that the
                         common level explains.
@@ -55,7 +57,8 @@ def tests(fit: Fit) -> pd.DataFrame:
     with numerical_work():
         errors = [group.every_value(working) for group in structure.errors]
         unit = sd = Jet(level.moments[1:], level.jacobian[1:]) / working.scale
-        if structure.random_names[:1] == ["Intercept"] and not structure.varying_names:
+        is_shared_out = structure.varying_names or SERIAL in structure.design.parts
+        if structure.random_names[:1] == ["Intercept"] and not is_shared_out:
             unit = structure.covariance.every_value(working)[0] ** 0.5
         slopes = Estimand.of(Jet.concatenate([unit / error for error in errors]))
         own = np.abs(fit.point[OWN_INTERCEPTS]) / working.scale.value

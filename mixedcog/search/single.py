@@ -9,7 +9,7 @@ from mixedcog._typing import FloatArray
 from mixedcog.engine.data import GroupedData
 from mixedcog.engine.objective import Objective
 from mixedcog.optimise.maximise import Maximum, coarse_stage, maximise, rough_value
-from mixedcog.optimise.settings import ROUND
+from mixedcog.optimise.settings import ROUND, TIE
 from mixedcog.params.covariance import covariance_of
 from mixedcog.params.group import COVARIANCE
 from mixedcog.params.layout import Point
@@ -17,6 +17,8 @@ from mixedcog.params.layout import Point
 # Larger data starts from a fit to a share of its subjects.
 _MANY_SUBJECTS = 6_000
 _THINNING = 12
+# Information under this, in working units, is none.
+_FLAT = 1e-3
 
 #: A start for some data; given True, one with small random effects.
 Starter = Callable[[GroupedData, bool], Point]
@@ -71,12 +73,33 @@ def _other_starts(data: GroupedData, first: Point, found: Maximum, starter: Star
     return [*(first.replace({COVARIANCE: x[entries]}) for x in factors), starter(data, True)]
 
 
+def _group_rivals(first: Point, found: Maximum) -> list[Point]:
+    """Starts that some groups ask for, because the maximum leaves their values in doubt."""
+    layout = first.layout
+    asking = [group for group in layout.groups if group.rivals(np.full(group.size, np.inf))]
+    if not asking or not np.isfinite(found.hessian).all():
+        return []
+    sizes, axes = np.linalg.eigh(-found.hessian)
+    errors = Point(layout, np.zeros(layout.size))
+    errors.theta[layout.free] = np.sqrt(axes**2 @ (1 / np.maximum(sizes, _FLAT)))
+    return [first.replace({x.name: own}) for x in asking for own in x.rivals(errors[x.name])]
+
+
+def _is_plainer(found: Maximum, best: Maximum) -> bool:
+    """Whether a maximum is as high as the best, and leaves fewer directions undetermined."""
+    if not (found.converged and best.converged) or best.beats(found):
+        return False
+    own, other = ((np.linalg.eigvalsh(-x.hessian) < _FLAT).sum() for x in (found, best))
+    return bool(own < other)
+
+
 def _are_alike(data: GroupedData, one: Point, other: Point) -> bool:
     """Whether two points are near enough to lie under the same maximum."""
     covariances = np.array([(factor := _factor(point)) @ factor.T for point in (one, other)])
     distance = np.abs(covariances[0] - covariances[1]).max()
     # The sign of a parameter that is squared means nothing, and nor does how far a log has fallen.
     groups = [name for block in data.blocks for name in block.groups]
+    groups += [x for source in data.sources if source.name != COVARIANCE for x in source.groups]
     own = [np.abs(np.clip(point.working(groups), -6, 6)) for point in (one, other)]
     return bool(
         distance < 0.01 + 0.12 * np.abs(covariances).max()
@@ -91,7 +114,7 @@ def fit_single(objective: Objective, starter: Starter, limit: int) -> Maximum:
     if best.status == "inaccurate" or (best.status == "iterations" and limit < 4 * ROUND):
         return best
     visited = [best.point] if best.converged else []
-    for other in _other_starts(data, start, best, starter):
+    for other in _other_starts(data, start, best, starter) + _group_rivals(start, best):
         pilot = coarse_stage(best.objective, other, min(limit, 4 * ROUND), enough=0.01)
         point = pilot.ahead()
         if any(_are_alike(data, point, known) for known in visited):
@@ -100,9 +123,9 @@ def fit_single(objective: Objective, starter: Starter, limit: int) -> Maximum:
             continue
         visited.append(point)
         upper_bound = rough_value(pilot) + 3 * pilot.gain + 0.3 * (not objective.is_exact)
-        if best.converged and not upper_bound > best.value:
+        if best.converged and not upper_bound > best.value - TIE:
             continue
         found = maximise(pilot.objective, point, limit)
-        if found.beats(best):
+        if found.beats(best) or _is_plainer(found, best):
             best = replace(found, trace=(*pilot.trace, *found.trace))
     return best
