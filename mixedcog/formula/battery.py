@@ -18,9 +18,10 @@ MAX_TESTS = 100
 
 def read_tests(left: Expression) -> tuple[Expression, ...]:
     """The tests of a left-hand side such as ``a + b + I(-c)``; none if it is one score."""
-    node, summands = left.tree, []
+    node, summands = left.tree, list[ast.expr]()
     while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
-        node, summands = node.left, [node.right, *summands]
+        summands.insert(0, node.right)
+        node = node.left
     if not summands or not all(isinstance(x, ast.Name | ast.Call) for x in (node, *summands)):
         return ()
     tests = tuple(left.piece(x) for x in (node, *summands))

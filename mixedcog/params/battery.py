@@ -91,8 +91,8 @@ class Deviations(Group):
 
     def every_value(self, working: Working) -> Jet:
         """The reported values, and then the last test's."""
-        matrix = np.kron(self.basis, self.whitener).astype(float)
-        return matrix @ working.groups[self.name] / working.scale
+        every: Jet = np.kron(self.basis, self.whitener).astype(float) @ working.groups[self.name]
+        return every / working.scale
 
     def reported(self, working: Working) -> Jet:
         return self.every_value(working)[: self.size]

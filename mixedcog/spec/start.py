@@ -141,8 +141,8 @@ def _several_tests(structure: BatteryStructure, data: GroupedData, pooled: bool)
             responses[k] = Response(
                 seen if len(seen) else np.array(links[k].curve(np.ones(links[k].size))[0])
             )
-            values, sds[k] = normal_scores(links[k], responses[k])
-            scores[-1][own] = values[: len(seen)]
+            normal, sds[k] = normal_scores(links[k], responses[k])
+            scores[-1][own] = normal[: len(seen)]
     joined = _as_one_block(structure, blocks, np.concatenate(scores))
     y, level = joined.response.y, joined.linear[0]
     rough = _rough_fit(structure, replace(data, blocks=(joined,)), y, True, pooled)
