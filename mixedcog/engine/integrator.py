@@ -52,6 +52,11 @@ class Integrator(ABC):
         return 0.0
 
     @property
+    def is_random(self) -> bool:
+        """Whether its derivatives need a check of their own."""
+        return False
+
+    @property
     def work(self) -> int:
         """The number of rows times nodes times components, on the working rules."""
         return 0
@@ -70,6 +75,10 @@ class Integrator(ABC):
 
     def coarse(self) -> Self:
         """The integrator on its coarsest rules."""
+        return self
+
+    def raised(self) -> Self:
+        """The integrator with every subject on the next finer rules, where there are any."""
         return self
 
     def loglik(self, point: Point, finer: bool) -> FloatArray:

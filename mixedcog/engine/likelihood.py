@@ -165,6 +165,14 @@ class Likelihood:
         """Each subject's log-likelihood, and their posterior over the components."""
         return mix(point, self.data, self.by_component(point))
 
+    def loglik(self, point: Point) -> FloatArray:
+        """Each subject's log-likelihood, which costs nothing where it was last evaluated."""
+        loglik = np.empty(self.data.n_subjects)
+        parts = thread_map(lambda x: x.centred(point).loglik(point, self.finer), self.integrators)
+        for slab, part in zip(self.slabs, parts, strict=True):
+            loglik[slab] = part
+        return loglik
+
     def scores(self, point: Point) -> FloatArray:
         """Each subject's score, unweighted, shape (size, n)."""
         result = np.empty((point.layout.size, self.data.n_subjects))

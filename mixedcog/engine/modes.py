@@ -1,15 +1,19 @@
 """Each subject's posterior mode."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from mixedcog._typing import BoolArray, FloatArray
+from mixedcog._typing import BoolArray, FloatArray, IntArray
 from mixedcog.engine.block import BlockAt
+from mixedcog.engine.segments import Segments, columns
 from mixedcog.numerics import stacked
 
 _MAX_STEPS = 60
+# Searches go on apart from the finished ones, once that spares this many rows times components.
+_WORTH_SPARING = 2_000
 # Searches for other modes start this many prior SDs away, and ignore those this much lower.
 _AWAY, _NEGLIGIBLE = 2.0, 25.0
 
@@ -48,6 +52,47 @@ def _iterate(blocks: Sequence[BlockAt], v: FloatArray) -> _Iterate:
     return _Iterate(v, value, step, decrement, precision)
 
 
+def _pairs(block: BlockAt, components: IntArray, subjects: IntArray) -> BlockAt:
+    """A block with one component, whose subjects are these in these components. Values only."""
+    which, rows = block.rows.rows_of(subjects), Segments(block.rows.counts[subjects])
+    count, own = len(block.block.linear), components[rows.subject]
+    values = [centre[own, which][None] for centre in block.centres]
+    values += [x.value[which] if len(x.value) > 1 else x.value for x in block.predictors[count:]]
+    return BlockAt(
+        replace(block.block, rows=rows, response=block.block.response.take(which)),
+        [x._replace(value=value) for x, value in zip(block.predictors, values, strict=True)],
+        {},
+        {r: columns(loading, which) for r, loading in block.loadings.items()},
+    )
+
+
+def _climb(
+    blocks: Sequence[BlockAt], now: _Iterate, length: FloatArray, tolerance: float, steps: int
+) -> tuple[FloatArray, FloatArray]:
+    """The modes and precisions, after at most so many steps that start at these lengths."""
+    cells = len(length) * sum(block.rows.n_rows for block in blocks)
+    for taken in range(steps):
+        is_open = now.decrement * length**2 > tolerance
+        if not (share := np.count_nonzero(is_open) / is_open.size):
+            break
+        if share < 0.4 and cells * (1 - share) > _WORTH_SPARING:
+            c, n = np.nonzero(is_open)
+            few = [x for block in blocks if (x := _pairs(block, c, n)).rows.n_rows]
+            own = _Iterate(*(np.ascontiguousarray(x[..., c[None], n]) for x in now))
+            modes, precision = now.v + length * now.step, now.precision
+            found = _climb(few, own, length[c[None], n], tolerance, steps - taken)
+            modes[..., c[None], n], precision[..., c[None], n] = found
+            return modes, precision
+        trial = _iterate(blocks, now.v + length * now.step)
+        better = trial.value >= now.value - 1e-10
+        if better.all():
+            now = trial
+        else:
+            now = _Iterate(*(np.where(better, *pair) for pair in zip(trial, now, strict=True)))
+        length = np.where(better, np.minimum(4 * length, 1.0), length / 4)
+    return now.v + length * now.step, now.precision
+
+
 def find_modes(
     blocks: Sequence[BlockAt], start: FloatArray, tolerance: float
 ) -> tuple[FloatArray, FloatArray]:
@@ -67,18 +112,7 @@ def find_modes(
     now = _iterate(blocks, start)
     if np.isinf(now.value).any():
         now = _iterate(blocks, np.where(np.isinf(now.value), 0.0, start))
-    length = np.ones(now.value.shape)
-    for _ in range(_MAX_STEPS):
-        if not (now.decrement * length**2 > tolerance).any():
-            break
-        trial = _iterate(blocks, now.v + length * now.step)
-        better = trial.value >= now.value - 1e-10
-        if better.all():
-            now = trial
-        else:
-            now = _Iterate(*(np.where(better, *pair) for pair in zip(trial, now, strict=True)))
-        length = np.where(better, np.minimum(4 * length, 1.0), length / 4)
-    return now.v + length * now.step, now.precision
+    return _climb(blocks, now, np.ones(now.value.shape), tolerance, _MAX_STEPS)
 
 
 def has_other_modes(blocks: Sequence[BlockAt], modes: FloatArray) -> BoolArray:

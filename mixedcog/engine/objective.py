@@ -10,7 +10,6 @@ import numpy as np
 
 from mixedcog._typing import FloatArray, Index
 from mixedcog.engine.data import GroupedData
-from mixedcog.engine.integrator import DEAR
 from mixedcog.engine.likelihood import Likelihood
 from mixedcog.params.layout import Point
 
@@ -88,9 +87,14 @@ class Objective:
         return 0.1 * max(likelihood.tolerance for _, likelihood in self.parts)
 
     @property
-    def is_dear(self) -> bool:
-        """Whether the working rules cost enough to be worth sparing the finer ones."""
-        return sum(x.work for _, likelihood in self.parts for x in likelihood.integrators) > DEAR
+    def work(self) -> int:
+        """The number of rows times nodes times components, on the working rules."""
+        return sum(x.work for _, likelihood in self.parts for x in likelihood.integrators)
+
+    @property
+    def is_random(self) -> bool:
+        """Whether some integrals' derivatives need a check of their own."""
+        return any(x.is_random for _, likelihood in self.parts for x in likelihood.integrators)
 
     def map(self, function: Callable[[Likelihood], Likelihood]) -> Self:
         """The objective with each likelihood changed."""
@@ -103,6 +107,10 @@ class Objective:
     def finer(self) -> Self:
         """On the finer of each subject's two rules, as for final answers."""
         return self.map(lambda likelihood: replace(likelihood, finer=True))
+
+    def raised(self) -> Self:
+        """With every subject on the next finer rules."""
+        return self.map(lambda x: replace(x, integrators=tuple(y.raised() for y in x.integrators)))
 
     def settled(self, point: Point, slack: float = 1.0, strict: bool = True) -> Self:
         """On the finer rules, refined for a point, as by `Likelihood.settled`."""
@@ -144,7 +152,7 @@ class Objective:
 
     def loglik(self, point: Point) -> FloatArray:
         """Each subject's log-likelihood, unweighted."""
-        return np.asarray(sum(sign * x.mixed(point).loglik for sign, x in self.parts))
+        return np.asarray(sum(sign * x.loglik(point) for sign, x in self.parts))
 
     def scores(self, point: Point) -> FloatArray:
         """Each subject's score, unweighted, shape (size, n)."""

@@ -133,6 +133,10 @@ class Quadrature(Integrator):
         return self.plan.ladder.tolerance
 
     @property
+    def is_random(self) -> bool:
+        return self.plan.ladder.is_random
+
+    @property
     def work(self) -> int:
         rungs, rules = self.plan.rungs, self.plan.ladder
         rows = np.bincount(rungs, self.data.counts)
@@ -141,6 +145,10 @@ class Quadrature(Integrator):
 
     def coarse(self) -> Self:
         return self if self.plan is self.lowest else replace(self, plan=self.lowest, known={})
+
+    def raised(self) -> Self:
+        rungs = np.minimum(self.plan.rungs + 1, self.plan.top)
+        return replace(self, plan=replace(self.plan, rungs=rungs), known={})
 
     def knowing(self, finer: bool, loglik: FloatArray) -> Self:
         return replace(self, known={**self.known, finer: loglik})
@@ -208,7 +216,7 @@ class Quadrature(Integrator):
         floor = rules.floor(self.centres.frame[:, :, 1:], accuracy)
         # A long series has a narrow peak, and a grid from there to the prior's edge is vast.
         long = np.flatnonzero((floor > 1) & (self.data.counts >= _MANY_ROWS * self.data.n_random))
-        if long.size:
+        if long.size and not rules.is_random:
             data, frame = self.data.take(long), self.centres.frame[..., long]
             has_several = np.zeros(len(long), dtype=bool)
             for c, own in enumerate(frame):

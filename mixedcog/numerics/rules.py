@@ -90,6 +90,22 @@ def _product_rule(sizes: tuple[int, ...], unimodal: bool) -> Rule:
     return Rule(np.c_[np.ones(len(nodes)), nodes], log_weights, float(np.abs(nodes).max()))
 
 
+def _spherical_rule(q: int, rung: int) -> Rule:
+    """The centre and ``2**rung`` shells, all but the first turned at random."""
+    points, shares = spheres.directions(q)
+    radii, weights = spheres.radii(q, min(rung + 1, _MOST_RADII))
+    # The integrand is further from normal at a larger radius, which so gets more shells.
+    copies, need = np.ones(len(radii), dtype=np.intp), weights * radii**4
+    for _ in range(2**rung - len(radii)):
+        copies[(need / copies).argmax()] += 1
+    radii, weights = np.repeat(radii, copies), np.repeat(weights / copies, copies)
+    turns = np.concatenate([np.eye(q)[None], spheres.rotations(q, len(radii) - 1, seed=rung)])
+    nodes = np.concatenate([np.zeros((1, q)), *(points @ turns * radii[:, None, None])])
+    log_weights = np.log(np.r_[1 - weights.sum(), np.outer(weights, shares).ravel()])
+    log_weights += 0.5 * (nodes**2).sum(axis=1)
+    return Rule(np.c_[np.ones(len(nodes)), nodes], log_weights, float(radii.max()))
+
+
 class Ladder(ABC):
     """Ever finer rules, built when first needed, and how to judge their error.
 
@@ -97,11 +113,15 @@ class Ladder(ABC):
     ----------
     tolerance : float
         The error that a fit's log-likelihood may have, for each subject.
+    is_random : bool
+        Whether its errors are like sampling errors, which an accurate value does not rule out in
+        the derivatives.
     most_work : (int, int)
         The most cells that an evaluation may cost: this many, and this many for each row.
     """
 
     tolerance: float
+    is_random = False
     most_work: tuple[int, int] = (20_000_000, 10_000)
 
     def __init__(self, sizes: list[int]) -> None:
@@ -171,6 +191,9 @@ class ProductLadder(Ladder):
             self.most_work = (10_000_000, 150_000)
 
     def _build(self, rung: int) -> Rule:
+        if rung == 0 and self._unimodal and len(self._sizes[0]) > 1:
+            # Of the same degree as three nodes an axis, with fewer in all.
+            return _spherical_rule(len(self._sizes[0]), 0)
         return _product_rule(self._sizes[rung], self._unimodal)
 
     def axes(self, precision: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -206,25 +229,17 @@ class SphericalLadder(Ladder):
 
     tolerance = 0.1 / 500
     most_work = (20_000_000, 20_000)
+    is_random = True
 
-    def __init__(self, dimensions: int) -> None:
+    def __init__(self, dimensions: int, unimodal: bool) -> None:
+        # Small rules can agree with each other, and yet all miss a heavy tail.
+        self._floor = 1 if unimodal else 4
         self._dimensions, size = dimensions, len(spheres.directions(dimensions)[0])
         count = (_MOST_SHELL_NODES // size).bit_length()
         super().__init__([1 + size * 2**rung for rung in range(count)])
 
     def _build(self, rung: int) -> Rule:
-        q, (points, shares) = self._dimensions, spheres.directions(self._dimensions)
-        radii, weights = spheres.radii(q, min(rung + 1, _MOST_RADII))
-        # The integrand is further from normal at a larger radius, which so gets more shells.
-        copies, need = np.ones(len(radii), dtype=np.intp), weights * radii**4
-        for _ in range(2**rung - len(radii)):
-            copies[(need / copies).argmax()] += 1
-        radii, weights = np.repeat(radii, copies), np.repeat(weights / copies, copies)
-        shells = points @ spheres.rotations(q, len(radii), seed=rung) * radii[:, None, None]
-        nodes = np.concatenate([np.zeros((1, q)), *shells])
-        log_weights = np.log(np.r_[1 - weights.sum(), np.outer(weights, shares).ravel()])
-        log_weights += 0.5 * (nodes**2).sum(axis=1)
-        return Rule(np.c_[np.ones(len(nodes)), nodes], log_weights, float(radii.max()))
+        return _spherical_rule(self._dimensions, rung)
 
     def axes(self, precision: FloatArray) -> tuple[FloatArray, FloatArray]:
         # A triangular factor, unlike eigenvectors, moves smoothly with the parameters.
@@ -240,12 +255,15 @@ class SphericalLadder(Ladder):
     def pooled(self, count: int) -> int:
         return _POOLED
 
+    def floor(self, axes: FloatArray, accuracy: float) -> IntArray:
+        return np.full(axes.shape[-1], self._floor)
+
 
 @lru_cache(maxsize=32)
 def ladder(dimensions: int, unimodal: bool, aspect: tuple[float, ...] | None = None) -> Ladder:
     """The shared ladder for integrands with one mode, or perhaps several."""
     if dimensions > MOST_PRODUCT_DIMENSIONS:
-        return SphericalLadder(dimensions)
+        return SphericalLadder(dimensions, unimodal)
     return ProductLadder(aspect or (1.0,) * dimensions, unimodal)
 
 

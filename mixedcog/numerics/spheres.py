@@ -30,6 +30,9 @@ def _corners(dimensions: int) -> FloatArray:
 
 def directions(dimensions: int) -> tuple[FloatArray, FloatArray]:
     """Unit vectors and weights that average polynomials of degree 5 over a sphere."""
+    if dimensions == 2:
+        angles = np.pi / 3 * np.arange(6)
+        return np.c_[np.cos(angles), np.sin(angles)], np.full(6, 1 / 6)
     corners, axes = _corners(dimensions), np.eye(dimensions)
     weights = np.repeat([dimensions / len(corners), 1 / dimensions], [len(corners), 2 * dimensions])
     return np.concatenate([corners / np.sqrt(dimensions), axes, -axes]), weights / (dimensions + 2)

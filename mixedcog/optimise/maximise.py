@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixedcog._typing import FloatArray
+from mixedcog.engine.integrator import DEAR
 from mixedcog.engine.objective import Check, Objective
 from mixedcog.optimise import settings
 from mixedcog.optimise.trust_region import Step, TrustRegion
@@ -117,6 +118,29 @@ def _working_stage(
     return run, check
 
 
+def _disagreement(run: TrustRegion, finer: TrustRegion) -> float:
+    """How far the finer rules move a maximum and its standard errors, as a share of the limit."""
+    if not np.isfinite(finer.value):
+        return np.inf
+    ridge = settings.LEAST_INFORMATION * np.eye(len(run.hessian))
+    rough, fine = (np.linalg.pinv(ridge - x.hessian) for x in (run, finer))
+    errors = np.sqrt(np.abs([rough.diagonal(), fine.diagonal()]))
+    slope = finer.gradient - (0.0 if run.converged else run.gradient)
+    moved = np.abs(fine @ slope / errors[1]).max() / settings.ESTIMATES_AGREE
+    return float(max(moved, np.abs(errors[0] / errors[1] - 1).max() / settings.ERRORS_AGREE))
+
+
+def _confirmed(run: TrustRegion, limit: int) -> tuple[TrustRegion, float]:
+    """A run on rules whose derivatives agree with those a rung lower, and their error."""
+    finer = TrustRegion(run.objective.finer(), run.point, trace=run.trace)
+    for _ in range(settings.MOST_RAISES):
+        if not 1 < _disagreement(run, finer) < np.inf or finer.objective.work > settings.MOST_WORK:
+            break
+        run, finer = finer, TrustRegion(finer.objective.raised(), finer.point, trace=run.trace)
+    error = _disagreement(run, finer) / settings.HOPELESS
+    return finer.run(min(limit, finer.iterations + settings.ROUND)), error
+
+
 def _fine_stage(run: TrustRegion, limit: int) -> tuple[TrustRegion, Objective, float]:
     """Run on ever better rules, until those at the maximum need no refining.
 
@@ -126,10 +150,16 @@ def _fine_stage(run: TrustRegion, limit: int) -> tuple[TrustRegion, Objective, f
     slack = min(settings.MANY_SUBJECTS / run.objective.total_weight, 1.0) ** 0.5
     check = run.objective.refine(point, slack)
     run = TrustRegion(check.objective, point, trace=run.trace)
-    if check.objective.is_dear and check.error <= 1 and not check.objective.error_vanishes(point):
+    is_random = check.objective.is_random
+    spares_finer = check.objective.work > DEAR and not check.objective.error_vanishes(point)
+    if check.error <= 1 and (is_random or spares_finer):
         run, check = _working_stage(run, check, limit, slack)
+        error = check.error
+        if run.converged and is_random:
+            run, error = _confirmed(run, limit)
         if run.converged and check.error <= 1:
-            return run, run.objective.finer(), check.error
+            return run, run.objective.finer(), max(error, check.error)
+        run.objective = check.objective
     else:
         run.run(min(limit, before + settings.ROUND), 0.1 * _near(run.objective), 0.01)
     (point, trace), objective = _onward(run, limit), run.objective

@@ -12,6 +12,8 @@ TOP_GAIN, TOP_RADIUS = 1e-4, 0.3
 SHORT_STEP, SHORT_STEP_GAIN = 1e-3, 0.05
 #: The same where steps are cheap: with no nodes, and under ``CHEAP_ROWS`` rows.
 SHORT_CHEAP_STEP, CHEAP_ROWS = 1e-5, 20_000
+#: The same under random rules, whose own error is greater.
+SHORT_RANDOM_STEP = 1e-2
 #: A Newton step this short may be taken unchecked, on the way to finer rules.
 SURE_STEP = 0.5
 
@@ -29,6 +31,13 @@ ROUND, MOST_ROUNDS = 8, 16
 MANY_SUBJECTS = 4_000
 #: A check of the integrals holds for maxima this near to where it was made.
 CHECK_HOLDS = 0.05
+#: Under random rules: how far two rungs may disagree on an estimate, in standard errors, and on a
+#: standard error, as a share of it. The finer rung's own error is about 0.6 of their difference.
+ESTIMATES_AGREE, ERRORS_AGREE = 0.06, 0.035
+#: Directions with less information than this hardly count in that.
+LEAST_INFORMATION = 10.0
+#: Until they agree, every subject moves up a rung: so many times, and from rules of so much work.
+MOST_RAISES, MOST_WORK = 3, 10_000_000
 #: The slack of integrals that are good enough to compare maxima.
 ROUGH = 200.0
 #: A gain that the coarsest rules cannot be trusted to find: this, and this for each subject.

@@ -91,6 +91,8 @@ class TrustRegion:
         self.failed_gain = np.inf
         is_cheap = objective.is_exact and objective.data.n_rows < settings.CHEAP_ROWS
         self._short = settings.SHORT_CHEAP_STEP if is_cheap else settings.SHORT_STEP
+        if objective.is_random:
+            self._short = settings.SHORT_RANDOM_STEP
         self._accept(point, objective.evaluate(point))
 
     def _accept(self, point: Point, evaluation: Evaluation) -> None:

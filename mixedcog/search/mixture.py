@@ -9,7 +9,7 @@ import numpy as np
 from mixedcog._typing import FloatArray
 from mixedcog.engine.objective import Objective
 from mixedcog.optimise.maximise import Maximum, coarse_stage, maximise, rough_value
-from mixedcog.optimise.trust_region import Step
+from mixedcog.optimise.trust_region import Step, TrustRegion
 from mixedcog.params.layout import Point
 from mixedcog.search import moves
 from mixedcog.search.single import Starter, fit_single
@@ -23,6 +23,8 @@ _FEW_SUBJECTS = 200
 _KEPT_FROM_SAMPLE = 7
 _STEPS = 40
 _SAME = 0.02
+# A start is first looked at when its next step would gain under this.
+_PAUSE = 0.3
 _MOST_ROUNDS = 6
 
 
@@ -74,6 +76,7 @@ class _Beams:
         self._objective, self._likelihood = objective, objective.likelihood
         self._limit, self._width = limit, width or self._parents
         self.of_size: dict[int, list[_Found]] = defaultdict(list)
+        self._reached: dict[int, list[FloatArray]] = defaultdict(list)
         self._candidates: dict[int, moves.Candidates] = {}
 
     def try_starts(self, size: int, starts: list[Point]) -> None:
@@ -81,17 +84,31 @@ class _Beams:
         beam, limit = self.of_size[size], min(_STEPS, self._limit)
         noise = 0.0 if self._objective.is_exact else 0.05
         for start in starts:
-            run = coarse_stage(self._objective, moves.loosened(start), limit, 0.3, radius=1.0)
+            run = coarse_stage(self._objective, moves.loosened(start), limit, _PAUSE, radius=1.0)
+            if self._is_repeat(run):
+                continue
             upper_bound = rough_value(run) + 2 * run.gain + 0.5
             if len(beam) == self._width and upper_bound < beam[-1].value:
                 continue
             run.run(min(run.iterations + _STEPS, self._limit), 0.004 + 0.2 * noise, noise)
             value = rough_value(run)
+            if not self._objective.is_exact and run.gain < _SAME and np.isfinite(value):
+                self._reached[size].append(run.objective.loglik(run.evaluated))
             is_new = all(abs(value - found.value) > _SAME for found in beam)
             if np.isfinite(value) and is_new and not run.is_degenerate:
                 beam.append(_Found(run.point, value, tuple(run.trace)))
                 beam.sort(key=lambda found: -found.value)
                 del beam[self._width :]
+
+    def _is_repeat(self, run: TrustRegion) -> bool:
+        """Whether a paused run is on its last step to a maximum that another has reached."""
+        reached = self._reached[run.point.n_components]
+        if not reached or run.gain > _PAUSE:
+            return False
+        # Near a maximum, the subjects' squared shortfalls sum to about twice the total one.
+        short, weights = reached - run.objective.loglik(run.evaluated), run.objective.data.weights
+        is_near = short**2 @ weights < 0.1 + 4 * run.gain
+        return bool((is_near & (np.abs(short @ weights - run.gain) < 2 * _SAME + run.gain)).any())
 
     def _candidates_of(self, size: int) -> moves.Candidates:
         if size not in self._candidates:
