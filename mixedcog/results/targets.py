@@ -52,7 +52,7 @@ def needed_parts(quantity: Quantity, level: str, component: int | None) -> list[
     structure = quantity.fit.structure
     design, mixing = structure.design, structure.mixing
     mixes = mixing.n_components > 1 and component is None and level != "subject"
-    parts = ["fixed", *filter(None, [mixing.varying_part])]
+    parts = ["fixed", *filter(None, [mixing.varying_part]), *structure.own_parts]
     if mixes and "membership" in design.parts:
         parts.append("membership")
     parts += [name for part in structure.parts for name in part.design_parts(level)]
@@ -165,6 +165,9 @@ class Targets:
         if quantity.is_of_score and counts_items(structure):
             trials = trials_of(structure.design, data) if trials is None else trials
             rows = replace(rows, trials=trials[rows.positions])
+        if quantity.scores is not None:
+            y, tests = quantity.scores[rows.positions], len(structure.design.tests)
+            rows = replace(rows, y=np.tile(y[:, None], tests) if tests else y)
         singly = one_a_subject(rows)
         targets = cls(rows, structure.scores(singly), rows.subject, rows.positions, rows.index)
         if rows.trials is not None:
