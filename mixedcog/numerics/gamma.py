@@ -27,6 +27,10 @@ def _series(coefficients: tuple[float, ...], square: FloatArray, factor: FloatAr
     return total
 
 
+def _is_by_row(k: FloatArray | float, x: FloatArray) -> bool:
+    return np.shape(k) == x.shape[x.ndim - np.ndim(k) :]
+
+
 def log_rising_ratio(
     log_x: FloatArray, k: FloatArray | float
 ) -> tuple[FloatArray, Callable[[], tuple[FloatArray, FloatArray]]]:
@@ -40,11 +44,13 @@ def log_rising_ratio(
     derivatives : callable
         Gives the first and second derivatives in ``log_x``.
     """
-    x = np.exp(np.clip(log_x, *_LOG_LIMITS), order="C")
-    small = np.flatnonzero(x < _SHIFT)
-    x_small = x.ravel()[small]
-    k_small = np.broadcast_to(k, x.shape)[np.unravel_index(small, x.shape)]
-    x.ravel()[small] += _SHIFT
+    x = np.exp(np.minimum(np.maximum(log_x, _LOG_LIMITS[0]), _LOG_LIMITS[1]), order="C")
+    is_small = x < _SHIFT
+    (small,) = is_small.ravel().nonzero()
+    if small.size:
+        x_small = x.ravel()[small]
+        k_small = np.ravel(k)[small % np.size(k)] if _is_by_row(k, x) else (k + 0 * x)[is_small]
+        x.ravel()[small] += _SHIFT
 
     z = x + k
     inverse_x, inverse_z = 1 / x, 1 / z
@@ -55,10 +61,11 @@ def log_rising_ratio(
     value += _series(_REMAINDER, square_z, inverse_z)
     value -= _series(_REMAINDER, square_x, inverse_x)
 
-    below = x_small + _STEPS
-    above = below + k_small
-    shrink = x_small / (x_small + _SHIFT)
-    value.ravel()[small] += np.log((below / above).prod(axis=0)) - k_small * np.log(shrink)
+    if small.size:
+        below = x_small + _STEPS
+        above = below + k_small
+        shrink = x_small / (x_small + _SHIFT)
+        value.ravel()[small] += np.log((below / above).prod(axis=0)) - k_small * np.log(shrink)
 
     def derivatives() -> tuple[FloatArray, FloatArray]:
         # ``first`` is x times a difference of digammas, ``second`` x**2 times one of trigammas.
@@ -73,9 +80,11 @@ def log_rising_ratio(
         second += _series(_REMAINDER_SECOND, square_z, ratio_squared * inverse_z)
         second -= _series(_REMAINDER_SECOND, square_x, inverse_x)
 
-        near, far = x_small / below, x_small / above
-        first.ravel()[small] = shrink * first.ravel()[small] + (near - far).sum(axis=0)
-        second.ravel()[small] = shrink**2 * second.ravel()[small] - (near**2 - far**2).sum(axis=0)
+        if small.size:
+            near, far = x_small / below, x_small / above
+            gap, slopes, bends = near - far, first.ravel(), second.ravel()
+            slopes[small] = shrink * slopes[small] + gap.sum(axis=0)
+            bends[small] = shrink**2 * bends[small] - (gap * (near + far)).sum(axis=0)
         second += first
         first -= k
         return first, second

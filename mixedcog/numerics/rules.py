@@ -122,7 +122,7 @@ class Ladder(ABC):
 
     tolerance: float
     is_random = False
-    most_work: tuple[int, int] = (20_000_000, 10_000)
+    most_work: tuple[int, int] = (20_000_000, 25_000)
 
     def __init__(self, sizes: list[int]) -> None:
         self._most_nodes = sizes

@@ -102,18 +102,23 @@ def _working_stage(
     run: TrustRegion, check: Check, limit: int, slack: float
 ) -> tuple[TrustRegion, Check]:
     """Go on with a run that began at a check. If it converges, its value is the finer rules'."""
-    for _ in range(2):
-        checked, working = run.point, run.value
+    checked, working = run.point, run.value
+    for _ in range(settings.WORKING_ROUNDS):
         run.run(min(limit, run.iterations + settings.ROUND))
-        if not np.isfinite(run.value):
+        if not np.isfinite(run.value) or run.is_degenerate:
             break
-        is_near = np.abs(run.point.theta - checked.theta).max() < settings.CHECK_HOLDS
-        if not is_near:
-            check, working = run.objective.refine(run.evaluated, slack), run.evaluated_value
-        if is_near or not check.changed or run.is_degenerate:
+        if np.abs(run.point.theta - checked.theta).max() > settings.CHECK_HOLDS:
+            checked, working = run.evaluated, run.evaluated_value
+            check = run.objective.refine(checked, slack)
+            if check.error > 1 or run.objective.error_vanishes(checked):
+                break
+            if check.changed:
+                run = TrustRegion(check.objective, checked, trace=run.trace)
+                working = run.value
+                continue
+        if run.finished:
             run.value += check.value - working
             return run, check
-        run = TrustRegion(check.objective, run.evaluated, trace=run.trace)
     run.converged = False
     return run, check
 

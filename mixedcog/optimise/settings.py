@@ -12,8 +12,8 @@ TOP_GAIN, TOP_RADIUS = 1e-4, 0.3
 SHORT_STEP, SHORT_STEP_GAIN = 1e-3, 0.05
 #: The same where steps are cheap: with no nodes, and under ``CHEAP_ROWS`` rows.
 SHORT_CHEAP_STEP, CHEAP_ROWS = 1e-5, 20_000
-#: The same under random rules, whose own error is greater.
-SHORT_RANDOM_STEP = 1e-2
+#: Under random rules, whose own error is greater, so is a sure step that gains under this.
+RANDOM_GAIN = 2e-3
 #: A Newton step this short may be taken unchecked, on the way to finer rules.
 SURE_STEP = 0.5
 
@@ -29,6 +29,8 @@ ROUND, MOST_ROUNDS = 8, 16
 #: Where the finer rules are dear, they give only the value, and the working rules the estimates.
 #: The error of those must shrink with the standard errors, once there are this many subjects.
 MANY_SUBJECTS = 4_000
+#: The most rounds on the working rules.
+WORKING_ROUNDS = 4
 #: A check of the integrals holds for maxima this near to where it was made.
 CHECK_HOLDS = 0.05
 #: Under random rules: how far two rungs may disagree on an estimate, in standard errors, and on a

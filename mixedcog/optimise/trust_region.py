@@ -91,8 +91,7 @@ class TrustRegion:
         self.failed_gain = np.inf
         is_cheap = objective.is_exact and objective.data.n_rows < settings.CHEAP_ROWS
         self._short = settings.SHORT_CHEAP_STEP if is_cheap else settings.SHORT_STEP
-        if objective.is_random:
-            self._short = settings.SHORT_RANDOM_STEP
+        self._is_random = objective.is_random
         self._accept(point, objective.evaluate(point))
 
     def _accept(self, point: Point, evaluation: Evaluation) -> None:
@@ -140,8 +139,9 @@ class TrustRegion:
         have gained under ``noise`` fails, which is taken for the integrals' error.
         """
         while not self.finished:
-            is_short = self._is_newton and self._length < self._short
-            if is_short and self.gain < settings.SHORT_STEP_GAIN:
+            is_short = self._length < self._short and self.gain < settings.SHORT_STEP_GAIN
+            is_lost = self._is_random and self.gain < settings.RANDOM_GAIN
+            if self._is_newton and (is_short or (is_lost and self._length < settings.SURE_STEP)):
                 self.point, self.value = self.point.moved(self.step), self.value + self.gain
                 self.gain, self.converged, self.finished = 0.0, True, True
             elif self._is_spent():
@@ -166,7 +166,8 @@ class TrustRegion:
         if self.gain < least and self.objective.error_vanishes(self.point):
             is_long = self.radius > 0.2 * np.linalg.norm(self.point.theta)
             return bool(self._is_newton or is_long or self.failed_gain < 3 * least)
-        return self.gain < settings.NO_GAIN or self.radius < settings.SMALLEST_RADIUS
+        least = settings.TOP_GAIN if self._is_random else settings.NO_GAIN
+        return self.gain < least or self.radius < settings.SMALLEST_RADIUS
 
     def _is_at_top(self) -> bool:
         """Whether no step of a sensible length gains anything, though the radius be shorter."""
