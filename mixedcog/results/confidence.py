@@ -10,11 +10,12 @@ import pandas as pd
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.numerics.threads import numerical_work
 from mixedcog.params.covariance import Covariance
-from mixedcog.params.group import VARIANCES
+from mixedcog.params.group import FIXED, VARIANCES
 from mixedcog.params.layout import Point
 from mixedcog.results.common_level import common_level
 from mixedcog.results.estimand import Estimand, intervals, normal_quantile
 from mixedcog.results.fit import Fit
+from mixedcog.results.small_sample import t_bounds, variance_bounds
 from mixedcog.results.variance_intervals import profile_intervals, variance_bias, wald_is_trusted
 
 # The profile intervals that are worked out before the data are removed.
@@ -29,6 +30,8 @@ def conf_int(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
     They are Wald intervals, but for variances and covariances near a boundary or from few
     subjects, which come from the profile likelihood. Those are NaN where the data do not
     bound them and, after ``remove_data``, at any new ``alpha`` but 0.1, 0.05 and 0.01.
+    With smooths, outer groups or REML, those of variances are Satterthwaite's chi-square
+    intervals; and under REML, those of fixed effects use t.
     """
     return pd.DataFrame(
         bounds_of(fit, np.arange(len(fit.params_index)), alpha), index=fit.params_index
@@ -39,8 +42,18 @@ def bounds_of(fit: Fit, where: IntArray, alpha: float) -> FloatArray:
     """The intervals of some of the parameters."""
     kinds = [item.kind for item in fit.parameters.items]
     bounds = intervals(fit.estimate.params, fit.params_errors, kinds, alpha)
-    variances = fit.parameters.titled(VARIANCES)
-    if np.isin(variances, where).any():
+    variances, values, errors = (
+        fit.parameters.titled(VARIANCES),
+        fit.estimate.params,
+        fit.params_errors,
+    )
+    if fit.reml:
+        fixed = fit.parameters.where(FIXED)
+        bounds[fixed] = t_bounds(values, errors, fit.df_denom.to_numpy(), alpha)[fixed]
+    if fit.estimate.integrated:
+        own = [k for k in variances if "var(" in fit.parameters.names[k]]
+        bounds[own] = variance_bounds(values[own], errors[own], alpha)
+    elif np.isin(variances, where).any():
         profiled = _variance_intervals(fit, alpha)
         bounds[variances] = bounds[variances] if profiled is None else profiled
     return bounds[where]
@@ -57,6 +70,8 @@ def _variance_bias(fit: Fit) -> float:
 
 def profiles_variances(fit: Fit) -> bool:
     """Whether Wald intervals for the variances and covariances are not to be trusted."""
+    if fit.estimate.integrated:
+        return False
     layout, theta = fit.structure.layout, fit.estimate.theta
     is_diagonal = Point(layout, np.zeros(layout.size))
     for group in layout.groups:
