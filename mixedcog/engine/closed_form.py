@@ -89,10 +89,15 @@ class ClosedForm(Integrator):
 
 def _gram(left: FloatArray, right: FloatArray, weights: FloatArray) -> FloatArray:
     """Sum ``left_i' right_i`` over subjects, for stacks (..., p, k, n), under (C, n) weights."""
-    weighted = left * weights[:, None, None, :]
+    if right.shape[-1] == 1:
+        return (left @ weights[:, None, :, None])[..., 0] @ right[..., 0].swapaxes(-1, -2)
     size = left.shape[-2] * left.shape[-1]
+    if left.ndim == 3 and (right.ndim == 4 or len(right) < len(left)):
+        right = right * weights[:, None, None, :]
+    else:
+        left = left * weights[:, None, None, :]
     flat = right.reshape(*right.shape[:-2], size)
-    return weighted.reshape(*weighted.shape[:2], size) @ flat.swapaxes(-1, -2)
+    return left.reshape(*left.shape[:-2], size) @ flat.swapaxes(-1, -2)
 
 
 def _flat(matrices: FloatArray) -> FloatArray:
@@ -237,12 +242,12 @@ class _Posterior:
             for k, at, (_, _, scores[:, at], own, with_x) in zip(scaled, at_s, terms, strict=True):
                 hessian[:, at, at] -= 2 * own
                 hessian[:, at_x[k], at] -= 2 * with_x
-            with_b = np.broadcast_to(with_b, (count, *cross.shape))
-            with_b = np.concatenate([with_b, 2 * stacked.apply(n_matrix, t)], axis=1)
+            with_b = np.concatenate([with_b.repeat(count, 0), 2 * stacked.apply(n_matrix, t)], 1)
             traced = stacked.sandwich(n_matrix, u)
         self._add_factor(scores, hessian, weights, n_matrix, with_b, traced)
 
-        hessian = np.triu(hessian) + np.triu(hessian, 1).swapaxes(1, 2)
+        order = np.arange(len(placing))
+        hessian = np.where(order[:, None] <= order, hessian, hessian.swapaxes(1, 2))
         scores, hessian = placing.T @ scores, placing.T @ hessian @ placing
         for block in blocks:
             response, _, log_slope = block.parts
@@ -278,8 +283,7 @@ class _Posterior:
             scores[:, at] = stacked.apply(0.5 * _flat(ds), _flat(excess))
             hessian[:, :before, at] = -_gram(with_b[:, :, own], ds_b, weights)
             if traced is not None:
-                every = np.broadcast_to(_flat(ds), (m, k * k, n))
-                with_s = _gram(_flat(traced[:, own, own]), every, weights)
+                with_s = _gram(_flat(traced[:, own, own]), _flat(ds), weights)
                 hessian[:, before - len(traced) : before, at] += with_s
             # The d2S term. A factor that all subjects share needs only the sum of their excesses.
             if dl.shape[-1] == 1:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,6 @@ from mixedcog.engine.segments import Segments, columns
 from mixedcog.numerics import stacked
 
 _MAX_STEPS = 60
-_FLATTEST = 0.6
 # Searches go on apart from the finished ones, once that spares this many rows times components.
 _WORTH_SPARING = 2_000
 # Searches for other modes start this many prior SDs away, and ignore those this much lower.
@@ -28,25 +26,10 @@ class _Iterate(NamedTuple):
     precision: FloatArray
 
 
-def _precision(bends: list[tuple[Segments, FloatArray, FloatArray]]) -> FloatArray:
-    """The log posterior's curvature, from each block's rows, slopes and curvatures in ``eta``."""
-
-    def summed(least: float) -> FloatArray:
-        parts = (rows.total((x * np.maximum(bend, least))[:, None] * x) for rows, x, bend in bends)
-        return stacked.add_identity(reduce(np.add, parts))
-
-    precision = summed(-np.inf)
-    if all(bend.min() >= 0 for _, _, bend in bends):
-        return precision
-    # Where convex rows all but cancel the prior, ignoring them keeps the step uphill and short.
-    is_flat = np.isnan(stacked.invert(stacked.add_identity(precision.copy(), -_FLATTEST))[1])
-    return np.where(is_flat, summed(0.0), precision) if is_flat.any() else precision
-
-
 def _iterate(blocks: Sequence[BlockAt], v: FloatArray) -> _Iterate:
     """The log posterior at v, and the Gauss-Newton step from there."""
     value, gradient = -0.5 * (v * v).sum(axis=0), -v
-    bends = []
+    precision = stacked.add_identity(np.zeros((len(v), *v.shape)))
     for block in blocks:
         rows, values, at_rows = block.rows, block.centres, block.rows.spread(v)
         for r, loading in block.loadings.items():
@@ -61,8 +44,8 @@ def _iterate(blocks: Sequence[BlockAt], v: FloatArray) -> _Iterate:
         first, second = density.derivatives(False)
         value += rows.total(density.log)
         gradient += rows.total(slope * first[0])
-        bends.append((rows, slope, -second[0, 0]))
-    precision = _precision(bends)
+        # Where a row's density is convex, ignoring it keeps the step uphill.
+        precision += rows.total((slope * np.maximum(-second[0, 0], 0.0))[:, None] * slope)
     step = np.einsum("abcn,bcn->acn", stacked.invert(precision)[0], gradient)
     decrement = (step * gradient).sum(axis=0)
     value = np.where(np.isfinite(value + decrement), value, -np.inf)

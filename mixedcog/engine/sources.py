@@ -108,11 +108,17 @@ class Correlated(Source):
 
     entries: tuple[IntArray, IntArray]
 
-    def factor(self, values: FloatArray) -> Entries:
+    @cached_property
+    def _pattern(self) -> tuple[IntArray, IntArray, IntArray, FloatArray]:
+        """Each entry's row, column and parameter, and its derivatives."""
         count, slots = len(self.entries[0]), np.arange(self.n_slots)[:, None]
         rows, columns = ((index + self.width * slots).ravel() for index in self.entries)
-        first = np.tile(np.eye(count), self.n_slots)[:, :, None]
-        value = np.tile(values[:count], self.n_slots)[:, None]
+        picks = np.arange(len(rows)) % max(count, 1)
+        return rows, columns, picks, np.eye(count)[:, picks, None]
+
+    def factor(self, values: FloatArray) -> Entries:
+        count, (rows, columns, picks, first) = len(self.entries[0]), self._pattern
+        value = values[picks, None]
         if len(values) == count:
             return Entries(self.size, rows, columns, value, first)
         first = np.concatenate([first, value[None]]) * np.exp(values[-1])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 from scipy.special import digamma, expit, gammaln, zeta
@@ -53,8 +54,8 @@ class Jet:
         """Several jets, end to end."""
 
         def curvature(weights: FloatArray) -> FloatArray | float:
-            pieces = np.split(weights, np.cumsum([len(jet) for jet in jets[:-1]], dtype=int))
-            return sum(jet.curvature(piece) for jet, piece in zip(jets, pieces, strict=True))
+            ends = pairwise(accumulate((len(jet.value) for jet in jets), initial=0))
+            return sum(jet.curvature(weights[a:b]) for jet, (a, b) in zip(jets, ends, strict=True))
 
         return cls(
             np.concatenate([jet.value for jet in jets]),
@@ -70,12 +71,14 @@ class Jet:
         return len(self.value)
 
     def __getitem__(self, key: int | slice | IntArray) -> Jet:
-        index = np.atleast_1d(np.arange(len(self))[key])
-        return Jet(
-            self.value[index],
-            self.jacobian[index],
-            lambda weights: self.curvature(np.bincount(index, weights, len(self)).astype(float)),
-        )
+        size = len(self.value)
+        index = np.arange(size)[key].reshape(-1)
+
+        def curvature(weights: FloatArray) -> FloatArray | float:
+            return self.curvature(np.bincount(index, weights, size).astype(float, copy=False))
+
+        is_flat = self.curvature is _flat
+        return Jet(self.value[index], self.jacobian[index], _flat if is_flat else curvature)
 
     def _stretch(self, size: int) -> Jet:
         return self[np.zeros(size, np.intp)] if len(self) == 1 and size != 1 else self

@@ -12,8 +12,8 @@ TOP_GAIN, TOP_RADIUS = 1e-4, 0.3
 SHORT_STEP, SHORT_STEP_GAIN = 1e-3, 0.05
 #: The same where steps are cheap: with no nodes, and under ``CHEAP_ROWS`` rows.
 SHORT_CHEAP_STEP, CHEAP_ROWS = 1e-5, 20_000
-#: Under random rules, whose own error is greater, so is a sure step that gains under this.
-RANDOM_GAIN = 2e-3
+#: Under random rules, whose own error is greater, so is a step this short that gains under this.
+RANDOM_STEP, RANDOM_GAIN = 1e-2, 2e-3
 #: A Newton step this short may be taken unchecked, on the way to finer rules.
 SURE_STEP = 0.5
 

@@ -141,7 +141,7 @@ class TrustRegion:
         while not self.finished:
             is_short = self._length < self._short and self.gain < settings.SHORT_STEP_GAIN
             is_lost = self._is_random and self.gain < settings.RANDOM_GAIN
-            if self._is_newton and (is_short or (is_lost and self._length < settings.SURE_STEP)):
+            if self._is_newton and (is_short or (is_lost and self._length < settings.RANDOM_STEP)):
                 self.point, self.value = self.point.moved(self.step), self.value + self.gain
                 self.gain, self.converged, self.finished = 0.0, True, True
             elif self._is_spent():
@@ -166,7 +166,7 @@ class TrustRegion:
         if self.gain < least and self.objective.error_vanishes(self.point):
             is_long = self.radius > 0.2 * np.linalg.norm(self.point.theta)
             return bool(self._is_newton or is_long or self.failed_gain < 3 * least)
-        least = settings.TOP_GAIN if self._is_random else settings.NO_GAIN
+        least = 0.1 * settings.TOP_GAIN if self._is_random else settings.NO_GAIN
         return self.gain < least or self.radius < settings.SMALLEST_RADIUS
 
     def _is_at_top(self) -> bool:
@@ -177,12 +177,13 @@ class TrustRegion:
         return self._expected_gain(step) < slack + 2 * self._noise
 
     def _try_step(self) -> None:
-        point, length = self.point.moved(self.step), float(np.linalg.norm(self.step))
+        point, length = self.point.moved(self.step), float(self.step @ self.step) ** 0.5
         trial = self.objective.evaluate(point)
         rise = trial.value - self.value if _is_finite(trial) else -np.inf
         # Within the noise, a shrinking gradient is better evidence than the value.
-        slopes = np.linalg.norm(trial.gradient[point.layout.free]), np.linalg.norm(self.gradient)
-        noise = self._noise * (slopes[0] < 0.7 * slopes[1]) + 1e-14 * abs(self.value)
+        slope = trial.gradient[point.layout.free]
+        is_flatter = slope @ slope < 0.49 * (self.gradient @ self.gradient)
+        noise = self._noise * is_flatter + 1e-14 * abs(self.value)
         ratio = (rise + noise) / self.gain
         self.trace.append(Step(trial.value, self.gain, length, bool(ratio > settings.ACCEPT)))
         if ratio < settings.KEEP:
