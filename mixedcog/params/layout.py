@@ -54,6 +54,15 @@ class Layout:
 
     def where(self, names: Sequence[str]) -> Index:
         """Where some groups, end to end, are among the local parameters."""
+        if (key := tuple(names)) not in self._places:
+            self._places[key] = self._place(key)
+        return self._places[key]
+
+    @cached_property
+    def _places(self) -> dict[tuple[str, ...], Index]:
+        return {}
+
+    def _place(self, names: Sequence[str]) -> Index:
         pieces = [x for name in names if (x := self.local_slices[name]).stop > x.start]
         if all(left.stop == right.start for left, right in pairwise(pieces)):
             return slice(pieces[0].start, pieces[-1].stop) if pieces else slice(0, 0)
