@@ -15,6 +15,7 @@ from mixedcog.optimise.trust_region import trust_step
 from mixedcog.params.covariance import Covariance
 from mixedcog.params.group import COMPONENT, FIXED, MEMBERSHIP, VARIANCES
 from mixedcog.params.link import LinkParameters
+from mixedcog.spec.battery import BatteryStructure
 from mixedcog.spec.groups import ERROR
 from mixedcog.spec.model import Model
 
@@ -172,6 +173,20 @@ class _Examination:
                     which,
                 )
 
+    def tests(self) -> None:
+        if not isinstance(structure := self.structure, BatteryStructure):
+            return
+        for test in structure.unrelated(self.point):
+            name, own = structure.design.tests[test], structure.groups_of([test])[-2:]
+            unit = " Its error is the latent unit, so put another test first." * (test == 0)
+            self.report(
+                "boundary",
+                f"The test {name!r} does not rise with the level that the others share, so it is "
+                "scored in reverse, or measures something else. Reverse it, as with I(-x) on the "
+                f"left, or take it out of the formula.{unit}",
+                self.section(*own),
+            )
+
     def components(self, sizes: FloatArray) -> list[str]:
         mixing, means = self.structure.mixing, self.point[COMPONENT]
         labels, marks = mixing.component_names, [""] * len(sizes)
@@ -262,6 +277,7 @@ def examine(
     """The parameters that get no standard error, each component's mark, and the findings."""
     examination = _Examination(model, maximum, unbounded)
     examination.convergence(jet)
+    examination.tests()
     if maximum.status != "converged":
         return examination.masked, [""] * len(sizes), examination.findings
     examination.covariances()
