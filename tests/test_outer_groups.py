@@ -35,7 +35,7 @@ def linear(formula, data, **options):
 
 
 def direct(data, reml):
-    """The maximum of the dense normal likelihood, its variances, and ``V^-1`` times the residuals."""
+    """The dense normal likelihood's maximum, its variances, and ``V^-1`` times the residuals."""
     x, y = np.c_[np.ones(len(data)), data["t"]], data["y"].to_numpy()
     same = [np.equal.outer(*[data[name].to_numpy()] * 2) for name in ("id", "centre", "rater")]
 
@@ -126,20 +126,21 @@ def test_in_a_balanced_trial_reml_gives_the_t_test_of_the_subjects_means(data, m
 
 def test_a_subject_keeps_their_centre_and_a_new_centre_is_learnt_from_its_subject(data):
     fit, own = normal("y ~ t + (1|centre/id)", data).fit(), data[data["id"] == 3]
-    seen = fit.predict({"t": [3]}, history=own).item()
-    assert seen == pytest.approx(fit.predict({"t": [3], "id": 3}, level="subject").item())
+    seen = fit.predict({"t": [2]}, history=own).item()
+    assert seen == pytest.approx(fit.predict({"t": [2], "id": 3}, level="subject").item())
     shared = fit.params["var(centre)"] + fit.params["var(Intercept)"]
     share = shared / (shared + np.exp(2 * fit.params["log(sigma):Intercept"]) / 3)
-    expected = fit.predict({"t": [3]}).item() + share * (own["y"] - fit.predict(own)).mean()
+    expected = fit.predict({"t": [2]}).item() + share * (own["y"] - fit.predict(own)).mean()
     for history in (own.assign(centre=99), own.drop(columns="centre")):
-        assert fit.predict({"t": [3]}, history=history).item() == pytest.approx(expected)
+        assert fit.predict({"t": [2]}, history=history).item() == pytest.approx(expected)
 
 
 def test_simulated_centres_share_an_effect(data):
     fit = normal("y ~ t + (1|centre/id)", data).fit()
     visits = pd.DataFrame({"id": range(20_000), "t": 0.0}).assign(centre=lambda x: x["id"] // 50)
     means = fit.simulate(visits, rng=0).groupby(visits["centre"]).mean()
-    assert means.var() == pytest.approx(fit.params["var(centre)"], rel=0.25)
+    own = fit.params["var(Intercept)"] + np.exp(2 * fit.params["log(sigma):Intercept"])
+    assert means.var() == pytest.approx(fit.params["var(centre)"] + own / 50, rel=0.2)
 
 
 def test_robust_errors_and_the_bootstrap_take_whole_centres(data):
