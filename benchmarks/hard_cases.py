@@ -1,6 +1,7 @@
 """Simulated data sets that are hard to fit, drawn without the library's own code."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -28,10 +29,12 @@ class Case:
     score_range: tuple[int, int] | None
     mixing: Any
     truth: dict[str, float]
+    options: dict[str, Any] = field(default_factory=dict)
+    fit_options: dict[str, Any] = field(default_factory=dict)
 
     def build(self) -> Any:
         """The unfitted model."""
-        options = {"score_range": self.score_range, "mixing": self.mixing}
+        options = {"score_range": self.score_range, "mixing": self.mixing} | self.options
         if self.model in FAMILIES:
             return mc.mixed_gamlss(self.formula, self.data, family=self.model, **options)
         link = mc.links.Threshold("logit") if self.model == "threshold-logit" else self.model
@@ -98,10 +101,26 @@ def _scores(
     return np.asarray(np.floor(stats.beta.ppf(shaped, *shapes) * (top + 1)).clip(0, top))
 
 
-def hard_case(seed: int) -> Case:
-    """The data set with this number."""
+@dataclass
+class Draft:
+    """A data set before its scores are drawn, to which a further part may be added."""
+
+    rng: np.random.Generator
+    data: pd.DataFrame
+    level: Array
+    formula: str
+    #: Each test's name, and what it adds to the level.
+    tests: dict[str, Array | float] = field(default_factory=lambda: {"y": 0.0})
+    options: dict[str, Any] = field(default_factory=dict)
+    fit_options: dict[str, Any] = field(default_factory=dict)
+
+
+def hard_case(
+    seed: int, models: tuple[str, ...] = MODELS, part: Callable[[Draft], None] | None = None
+) -> Case:
+    """The data set with this number, perhaps with a further part."""
     rng = np.random.default_rng([2026, seed])
-    model = MODELS[seed % len(MODELS)]
+    model = models[seed % len(models)]
     mixing = rng.choice(["gaussian", "points", "classes"], p=[0.82, 0.12, 0.06])
     term = str(rng.choice(list(RANDOM_TERMS), p=list(RANDOM_TERMS.values())))
     # The t family's grids make three effects, or classes, cost as much as hundreds of other cases.
@@ -110,7 +129,7 @@ def hard_case(seed: int) -> Case:
     if model == "t" and mixing == "classes":
         term = "(1|id)"
     names = ["Intercept", "t", "I(t ** 2)"][: 1 + ("t" in term[:2]) + ("^" in term)]
-    is_costly = model == "t" or mixing == "classes" or len(names) == 3
+    is_costly = bool(part) or model == "t" or mixing == "classes" or len(names) == 3
     data = _visits(rng, len(names), 400 if is_costly else 2000)
 
     truth = {"t": rng.normal(-1, 0.5), "x": rng.normal(0.5, 0.5), "t:x": rng.normal(0, 0.2)}
@@ -125,7 +144,14 @@ def hard_case(seed: int) -> Case:
     eta += (np.vander(data["t"], len(names), increasing=True) * effects[data["id"]]).sum(axis=1)
 
     top = int(rng.choice([3, 5, 15, 30] if model[:3] in ("thr", "bin") else [15, 30, 60]))
-    y = _scores(rng, model, eta.to_numpy(), top, truth)
+    draft = Draft(rng, data, eta.to_numpy(copy=True), f"t*x + {term}")
+    if part:
+        part(draft)
+    scores = {
+        name: _scores(rng, model, draft.level + own, top, truth)
+        for name, own in draft.tests.items()
+    }
+    y = np.concatenate(list(scores.values()))
     for a, name in enumerate(names):
         truth[f"var({name})"] = covariance[a, a]
         truth |= {f"cov({names[b]}, {name})": covariance[a, b] for b in range(a)}
@@ -139,4 +165,5 @@ def hard_case(seed: int) -> Case:
     score_range = {"normal": None, "t": None, "linear": None}.get(model, (0, top))
     if model == "tobit":
         score_range = int(np.floor(y.min())), int(np.ceil(y.max()))
-    return Case(model, f"y ~ t*x + {term}", data.assign(y=y), score_range, mixture, truth)
+    formula, data = f"{' + '.join(scores)} ~ {draft.formula}", draft.data.assign(**scores)
+    return Case(model, formula, data, score_range, mixture, truth, draft.options, draft.fit_options)

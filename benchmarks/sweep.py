@@ -9,12 +9,16 @@ import numpy as np
 import pandas as pd
 from common import markdown_table, progress, publish
 from hard_cases import Case, hard_case
+from hard_parts import PARTS
 from statsmodels.tools.sm_exceptions import ModelWarning
 
 from mixedcog.numerics.jet import Jet
 from mixedcog.parallel import run_tasks
+from mixedcog.params.group import COVARIANCE
 
-N_CASES = 2040
+N_CASES = 1020
+# For each further part.
+N_WITH_PART = 60
 FIRST_CASE = 30_000
 N_RANDOM_STARTS = 2
 TOLERANCE = 0.01
@@ -26,7 +30,7 @@ def _starts(case: Case, results: Any, rng: np.random.Generator) -> list[Any]:
     layout = results.structure.layout
     for _ in range(N_RANDOM_STARTS):
         theta = np.clip(results.estimate.theta, -8, 8) + rng.normal(0, 0.3, layout.size)
-        entries = layout.slices[3]
+        entries = layout.slices[COVARIANCE]
         theta[entries] = rng.normal(0, np.exp(rng.uniform(-2, 1)), len(theta[entries]))
         starts.append(results.parameters.reported(Jet.variables(theta)).value)
     return starts
@@ -36,17 +40,18 @@ def _best_restart(case: Case, results: Any, seed: int) -> float:
     best = -np.inf
     for start in _starts(case, results, np.random.default_rng(seed)):
         try:
-            restart = case.build().fit_quietly(start, maxiter=100)
+            restart = case.build().fit_quietly(start, maxiter=100, **case.fit_options)
         except ValueError:  # A random start can be impossible.
             continue
         best = max(best, restart.llf if restart.converged else -np.inf)
     return best
 
 
-def check(seed: int) -> dict[str, Any]:
-    """What became of one data set."""
-    case = hard_case(seed)
-    record = {"seed": seed, "model": case.model, "gaussian": case.mixing is None}
+def check(task: tuple[int, str]) -> dict[str, Any]:
+    """What became of the data set with this number and, perhaps, this further part."""
+    seed, part = task
+    case = hard_case(seed, *PARTS.get(part, ()))
+    record = {"seed": seed, "model": part or case.model, "gaussian": case.mixing is None}
     record |= {"subjects": case.data["id"].nunique(), "refused": False, "crashed": False}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -56,7 +61,7 @@ def check(seed: int) -> dict[str, Any]:
             return record | {"refused": True, "detail": str(error)}
         try:
             start = time.process_time()
-            results = model.fit()
+            results = model.fit(**case.fit_options)
             seconds = time.process_time() - start
             results.summary().as_text()
         except Exception as error:
@@ -87,13 +92,16 @@ def _row(label: str, records: pd.DataFrame) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=N_CASES, help="how many data sets")
+    parser.add_argument("--with-part", type=int, default=N_WITH_PART, help="and for each part")
     parser.add_argument("--first", type=int, default=FIRST_CASE, help="the number of the first")
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--records", help="a CSV file for one row a data set")
     options = parser.parse_args()
 
     seeds = range(options.first, options.first + options.cases)
-    records = pd.DataFrame(run_tasks(check, seeds, options.jobs, "Sweep"))
+    more = range(options.first, options.first + options.with_part)
+    tasks = [(seed, "") for seed in seeds] + [(seed, part) for part in PARTS for seed in more]
+    records = pd.DataFrame(run_tasks(check, tasks, options.jobs, "Sweep"))
     if options.records:
         records.to_csv(options.records, index=False)
     faults = records[["crashed", "foreign_warning", "beaten"]].eq(True).any(axis=1)
@@ -105,12 +113,13 @@ def main() -> None:
     rows = [_row(str(model), group) for model, group in records.groupby("model", sort=False)]
     note = (
         f"Missed: marked converged, but a restart from the truth or from one of {N_RANDOM_STARTS} "
-        f"random points ended more than {TOLERANCE} higher. Data sets {seeds[0]} to {seeds[-1]}, "
-        f"of which {records['refused'].sum()} were refused with an error, as when every score "
-        "is the same."
+        f"random points ended more than {TOLERANCE} higher. The rows from {next(iter(PARTS))!r} "
+        f"on take the links and families in turn. Another {records['refused'].sum()} data sets "
+        "were refused with an error, as when every score is the same."
     )
     table = markdown_table(header, [*rows, _row("All", records)])
-    publish("sweep", [table, note], complete=options.cases >= N_CASES)
+    is_complete = options.cases >= N_CASES and options.with_part >= N_WITH_PART
+    publish("sweep", [table, note], complete=is_complete)
 
 
 if __name__ == "__main__":

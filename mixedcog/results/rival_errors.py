@@ -27,6 +27,8 @@ _ARBITRARY = 0.01
 _MOST_EXCESS = 8.0
 # A sandwich that passes the inverse information by this share, on average, shows a wrong model.
 _CLEAR_EXCESS = 0.3
+# The sandwich holds that excess once. It is added so many times more.
+_EXCESS_ADDED = 2.0
 
 
 @cache
@@ -84,8 +86,8 @@ def rival_root(model: Model, maximum: Maximum, root: FloatArray, flat: FloatArra
     Two corrections follow. A maximum settles where few subjects lie between components, so
     the likelihood is more curved there than in the population, and the sandwich is too small.
     Its excess over the inverse information, which is 0 under a true model, is therefore counted
-    twice; that factor comes from simulation (``benchmarks/mixture_errors.py``). And no direction
-    gets less than the inverse information, as one that rests on a few subjects would.
+    three times; that factor comes from simulation (``benchmarks/mixture_errors.py``). And no
+    direction gets less than the inverse information, as one that rests on a few subjects would.
 
     Parameters
     ----------
@@ -113,6 +115,6 @@ def rival_root(model: Model, maximum: Maximum, root: FloatArray, flat: FloatArra
         deciding = np.c_[each[:, 0], along]
         square += deciding @ moment @ deciding.T
         excess = _excess(pulls, objective.data.weights, noise)
-        square += moment[0, 0] * (pulls @ pulls.T - along @ along.T + excess)
+        square += moment[0, 0] * (pulls @ pulls.T - along @ along.T + _EXCESS_ADDED * excess)
     sizes, axes = np.linalg.eigh(square)
     return np.asarray(root @ axes * np.sqrt(np.maximum(sizes, 1.0)))

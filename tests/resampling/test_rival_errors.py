@@ -74,7 +74,7 @@ def test_the_mean_square_matches_brute_force(contested):
     draws = (moves[:, :1] + moves[:, 1:] @ z)[winners, np.arange(4000)]
     usual = contested.model.fit(cov_type="nonrobust").bse.iloc[1]
     excess = (moves[:, 1:] ** 2).sum(axis=1) - usual**2
-    expected = np.sqrt(np.mean(draws**2 + excess[winners]))
+    expected = np.sqrt(np.mean(draws**2 + 2 * excess[winners]))
     assert contested.bse.iloc[1] == pytest.approx(expected, rel=0.04)
 
 
