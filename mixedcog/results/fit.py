@@ -202,7 +202,7 @@ class Fit:
 
     @property
     def tvalues(self) -> pd.Series[float]:
-        """Wald statistics, z or under REML t; NaN for variances, masses and the link's parameters."""
+        """Wald's z, or t under REML; NaN for variances, masses and the link's parameters."""
         is_tested = [item.kind == "coefficient" for item in self.parameters.items]
         return (self.params / self.bse).where(np.array(is_tested, dtype=bool))
 

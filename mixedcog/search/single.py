@@ -37,11 +37,12 @@ def _thinned(objective: Objective) -> Objective:
     return objective.take(subjects, data.weights[subjects])
 
 
-def _near_maximum(objective: Objective, starter: Starter) -> Point:
+def near_maximum(objective: Objective, starter: Starter) -> Point:
+    """A start; for many subjects, from a fit to a share of them."""
     if objective.data.n_subjects < _MANY_SUBJECTS:
         return starter(objective.data, False)
     smaller = _thinned(objective)
-    return coarse_stage(smaller, _near_maximum(smaller, starter), 20).ahead()
+    return coarse_stage(smaller, near_maximum(smaller, starter), 20).ahead()
 
 
 def _factor(point: Point) -> FloatArray:
@@ -109,7 +110,7 @@ def _are_alike(data: GroupedData, one: Point, other: Point) -> bool:
 
 def fit_single(objective: Objective, starter: Starter, limit: int) -> Maximum:
     """The best maximum, from no starting values, with at most ``limit`` steps in a run."""
-    start, data = _near_maximum(objective, starter), objective.data
+    start, data = near_maximum(objective, starter), objective.data
     best = maximise(objective, start, limit)
     if best.status == "inaccurate" or (best.status == "iterations" and limit < 4 * ROUND):
         return best
