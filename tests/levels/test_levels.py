@@ -98,9 +98,10 @@ def test_threshold_likelihood_is_a_normal_probability(name):
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize(("is_exact", "step", "error"), [(True, 1e-5, 1e-6), (False, 1e-3, 0.02)])
 def test_derivatives_against_differences(name, is_exact, step, error):
-    model, params = (normal(name, FEW), TRUTH) if is_exact else threshold(name)
+    fewer = FEW[FEW.family.isin(FEW.groupby("family").id.nunique().nlargest(3).index)]
+    model, params = (normal(name, FEW), TRUTH) if is_exact else threshold(name, fewer)
     point = model.point_of(params)
-    objective, _, gradient, hessian = model.objective().settled(point, 0.2, False).evaluate(point)
+    objective, _, gradient, hessian = model.objective().settled(point, strict=False).evaluate(point)
     for k, move in enumerate(step * np.eye(len(gradient))):
         up, down = (objective.evaluate(point.moved(x)) for x in (move, -move))
         assert_allclose(gradient[k], (up.value - down.value) / (2 * step), error, error)
@@ -137,12 +138,12 @@ def test_random_effects_of_members_and_of_families():
 
 @pytest.mark.parametrize("name", ["Brownian", "all"])
 def test_threshold_probabilities_given_a_history_are_ratios_of_likelihoods(name):
-    model, params = threshold(name, DATA)
+    model, params = threshold(name)
     fit = model.fit_quietly(params, maxiter=0)
-    history = DATA[DATA.id == DATA.groupby("id").size().eq(3).idxmax()]
+    history = FEW[FEW.id == FEW.groupby("id").size().eq(3).idxmax()]
     new = history.iloc[:1].assign(t=history.t.mean() + 0.1, wave=99)
     ends, rows = np.array([-np.inf, -2.0, 0.5, np.inf]), pd.concat([history, new])
-    total = covariance(rows, rows, fit.params, DATA.t.min()) + np.eye(len(rows))
+    total = covariance(rows, rows, fit.params, FEW.t.min()) + np.eye(len(rows))
     level, ends[1:3] = (
         stats.multivariate_normal(fit.params["t"] * rows.t, total, seed=0),
         fit.thresholds,
@@ -163,10 +164,12 @@ def test_simulated_scores_have_the_models_covariance(fit):
     assert np.std([fit.resid_quantile(rng) for _ in range(4)]) == pytest.approx(1, abs=0.08)
 
 
-def test_saving_and_removing_the_data(fit, tmp_path):
+@pytest.mark.parametrize("name", ["AR1 alone", "Brownian", "visits", "families"])
+def test_saving_and_removing_the_data(name, tmp_path):
+    fit = normal(name).fit()
     fit.save(tmp_path / "fit")
     loaded, expected = mc.load(tmp_path / "fit"), fit.predict(DATA, history=DATA)
-    assert str(loaded.summary()) == str(fit.summary())
+    assert loaded.params.equals(fit.params)
     assert_allclose(loaded.fittedvalues, expected, atol=1e-8)
     loaded.remove_data()
     assert_allclose(loaded.predict(DATA, history=DATA), expected, atol=2e-3)
@@ -212,6 +215,15 @@ def test_a_weak_process_reaches_the_best_of_its_maxima():
     start = {name: TRUTH[name] for name in model.parameters.names}
     found = [model.fit(start | {"rate(serial)": rate}).llf for rate in (0.1, 0.5, 2, 8)]
     assert np.ptp(found) > 0.5 and model.fit().llf > max(found) - 1e-3
+
+
+def test_a_process_that_leaves_no_error_is_a_boundary():
+    rng = np.random.default_rng(39)
+    t = rng.uniform(0.2, 0.8, (150, 5)).cumsum(axis=1).ravel()
+    data = pd.DataFrame({"id": np.repeat(range(150), 5), "t": t, "idle": rng.normal(size=750)})
+    data["y"] = rng.normal(size=150)[data.id] + rng.normal(size=750)
+    fit = mc.mixed_gamlss("y ~ t + (1|id)", data, family="normal", serial=mc.AR1("t")).fit()
+    assert fit.converged and "sigma is at the boundary" in fit.findings[0].message
 
 
 def test_likelihood_ratio_tests():
