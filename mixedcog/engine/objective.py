@@ -17,6 +17,8 @@ from mixedcog.params.layout import Point
 _LOG_COLLAPSE = np.log(20.0)
 # Random effects this many times the size of the error leave it all but nothing to explain.
 _DOMINANT = 10.0
+# Effects of each visit can stand in for the error altogether. Past this, the closed form rounds.
+_DOMINANT_IF_EXACT = 200.0
 
 
 class Evaluation(NamedTuple):
@@ -40,9 +42,9 @@ class Check(NamedTuple):
     changed: bool
 
 
-def error_is_negligible(data: GroupedData, point: Point) -> bool:
+def error_is_negligible(data: GroupedData, point: Point, times: float = _DOMINANT) -> bool:
     """Whether, in some component, the Gaussian effects are many times the size of the error."""
-    return any(data.spread(x) > _DOMINANT * data.error_scale(x) for _, x in data.batches(point))
+    return any(data.spread(x) > times * data.error_scale(x) for _, x in data.batches(point))
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,7 +165,10 @@ class Objective:
 
         The likelihood then often rises, ever more slowly and dearly, as the error vanishes.
         """
-        return not self.is_exact and error_is_negligible(self.data, point)
+        if not self.is_exact:
+            return error_is_negligible(self.data, point)
+        is_by_visit = any(source.slots is not None for source in self.data.sources)
+        return is_by_visit and error_is_negligible(self.data, point, _DOMINANT_IF_EXACT)
 
     def is_degenerate(self, point: Point) -> bool:
         """Whether a density is collapsing on to tied scores, and so has no maximum.

@@ -86,12 +86,15 @@ def _group_rivals(first: Point, found: Maximum) -> list[Point]:
     return [first.replace({x.name: own}) for x in asking for own in x.rivals(errors[x.name])]
 
 
+def _n_flat(found: Maximum) -> int:
+    return int((np.linalg.eigvalsh(-found.hessian) < _FLAT).sum())
+
+
 def _is_plainer(found: Maximum, best: Maximum) -> bool:
     """Whether a maximum is as high as the best, and leaves fewer directions undetermined."""
     if not (found.converged and best.converged) or best.beats(found):
         return False
-    own, other = ((np.linalg.eigvalsh(-x.hessian) < _FLAT).sum() for x in (found, best))
-    return bool(own < other)
+    return _n_flat(found) < _n_flat(best)
 
 
 def _are_alike(data: GroupedData, one: Point, other: Point) -> bool:
@@ -115,7 +118,12 @@ def fit_single(objective: Objective, starter: Starter, limit: int) -> Maximum:
     if best.status == "inaccurate" or (best.status == "iterations" and limit < 4 * ROUND):
         return best
     visited = [best.point] if best.converged else []
-    for other in _other_starts(data, start, best, starter) + _group_rivals(start, best):
+    # A group's rivals often lie on flat ridges, where integrals are dear and small gains are noise.
+    doubt = 0.0 if objective.is_exact else 0.3
+    others = [(x, doubt) for x in _other_starts(data, start, best, starter)]
+    rivals = _group_rivals(start, best)
+    others += [(x, doubt if _n_flat(best) > 1 else -doubt / 2) for x in rivals]
+    for other, benefit in others:
         pilot = coarse_stage(best.objective, other, min(limit, 4 * ROUND), enough=0.01)
         point = pilot.ahead()
         if any(_are_alike(data, point, known) for known in visited):
@@ -123,7 +131,7 @@ def fit_single(objective: Objective, starter: Starter, limit: int) -> Maximum:
         if objective.error_vanishes(point) and objective.error_vanishes(best.point):
             continue
         visited.append(point)
-        upper_bound = rough_value(pilot) + 3 * pilot.gain + 0.3 * (not objective.is_exact)
+        upper_bound = rough_value(pilot) + 3 * pilot.gain + benefit
         if best.converged and not upper_bound > best.value - TIE:
             continue
         found = maximise(pilot.objective, point, limit)
