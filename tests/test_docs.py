@@ -50,8 +50,9 @@ def test_the_readme_example_runs_as_printed(capsys):
     (example,) = python_blocks("README.md")
     exec(example, {})
     output = printed(capsys)
-    assert FALSE_FINDING in output
-    assert "point4" in output
+    assert "Converged: yes" in output
+    assert "event:level" in output
+    assert "discrimination" in output
 
 
 def test_the_quickstart_runs(capsys):
@@ -64,6 +65,25 @@ def test_the_quickstart_runs(capsys):
 def test_ci_runs_the_readmes_test_command():
     (command,) = re.findall(r"^(python .*pytest.*?) *#", read("README.md"), flags=re.MULTILINE)
     assert command in read(".ci/run")
+
+
+@pytest.mark.parametrize("section", ["multlcmm and mirt", "Jointlcmm and JM", "mgcv and others"])
+def test_the_calls_for_further_r_packages_run(section):
+    data = mc.datasets.battery_cohort(120, n_centres=6)
+    data = data.rename(columns={"mmse": "y", "educ": "x", "age": "t", "item1": "a", "item2": "b"})
+    names = {"d": data.assign(c=data["item3"])}
+    exec("import mixedcog as mc\n" + python_blocks("docs/from-r.md")[0], names)
+    names["new"] = names["d"].head(2)
+    cells = [row[1] for row in table_rows("docs/from-r.md", section)]
+    calls = [x for cell in cells for x in snippets(cell) if x.startswith(("m.", "mc.", "e = "))]
+    assert calls
+    for call in calls:
+        if call.startswith("e = "):
+            exec(call, names)
+        elif isinstance(result := eval(call, names), mc.LatentProcessModel | mc.MixedGAMLSS):
+            names["m"] = result.fit_quietly()
+            assert names["m"].converged, call
+    plt.close("all")
 
 
 def test_the_readme_links_to_every_page_and_to_nothing_absent():
@@ -118,7 +138,7 @@ def test_the_listed_formula_terms_are_accepted(cohort):
 
 
 def test_the_link_objects_fit(cohort):
-    (example,) = python_blocks("docs/choosing.md")
+    (example,) = python_blocks("docs/scales.md")
     data = cohort.query("id <= 100 and mmse > 0")
     for line in example.splitlines():
         link = eval(line, {"mc": mc, "np": np})
