@@ -18,6 +18,10 @@ A parameter of the factor L moves a linear predictor by ``z'(dL)v``, so its seco
 need those of log f times v and times ``v v'``.
 """
 
+from collections.abc import Iterator
+from functools import reduce
+from typing import NamedTuple, Self
+
 import numpy as np
 from scipy.sparse import csc_array
 
@@ -32,6 +36,9 @@ from mixedcog.numerics import stacked
 from mixedcog.numerics.rules import Rule
 from mixedcog.params.layout import Point
 
+# Rows times nodes times components: the most that are taken at once, and else in each piece.
+_MOST_CELLS, _PIECE_CELLS = 400_000, 130_000
+
 
 def _by_subject_product(matrices: FloatArray, vectors: FloatArray) -> FloatArray:
     """Each subject's matrix, (a, b, n or 1), times its vectors, (b, n, ...)."""
@@ -41,6 +48,43 @@ def _by_subject_product(matrices: FloatArray, vectors: FloatArray) -> FloatArray
         by_subject = vectors.reshape(*vectors.shape[:2], -1).swapaxes(0, 1)
         flat = (np.ascontiguousarray(matrices.transpose(2, 0, 1)) @ by_subject).swapaxes(0, 1)
     return flat.reshape(len(matrices), *vectors.shape[1:])
+
+
+class _Sums(NamedTuple):
+    """Sums over nodes. Those of some of the nodes add up to those of all.
+
+    Attributes
+    ----------
+    moments : ndarray, shape (P + q, 1 + q, C, n)
+        ``E[s]`` and ``E[s s_v']``.
+    hessian : ndarray, shape (C, P, P)
+        ``E[h_tt + s_t s_t']``, summed over subjects with their weights.
+    defect : ndarray, shape (P + q, q, C, n)
+        ``E[h_.v]``, times the weights, but for the prior's part.
+    """
+
+    moments: FloatArray
+    hessian: FloatArray
+    defect: FloatArray
+
+    def derivatives(self, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """The scores and the Hessians, with their control variates."""
+        moments, hessian, defect = self
+        size = hessian.shape[1]
+        mean, with_v = moments[:, 0], moments[:, 1:] - moments[:, :1] * moments[size:, 0]
+        mean_local = mean[:size].swapaxes(0, 1)
+        hessian -= (mean_local * weights[:, None]) @ mean_local.swapaxes(1, 2)
+
+        stacked.add_identity(defect[size:], -weights)
+        defect += with_v * weights
+        inverse = stacked.invert(stacked.add_identity(with_v[size:].copy(), 1e-6))[0]
+        slopes = -np.einsum("pacn,abcn->pbcn", with_v[:size], inverse)
+        half = defect[:size] + np.einsum("pacn,abcn->pbcn", slopes, 0.5 * defect[size:])
+        correction = (slopes.transpose(1, 2, 0, 3) @ half.transpose(1, 2, 3, 0)).sum(axis=0)
+        return (
+            mean_local + np.einsum("pacn,acn->cpn", slopes, mean[size:]),
+            hessian + correction + correction.swapaxes(1, 2),
+        )
 
 
 class NodeSum:
@@ -75,16 +119,23 @@ class NodeSum:
             self._densities.append(density := block.density(values))
             joint += block.rows.total(density.log)
         loglik, self._posterior = stacked.log_sum_exp(joint, axis=1)
-        self._loglik = loglik + log_volume
+        self.loglik = loglik + log_volume
 
     def terms(self) -> Terms:
         """The integrals, as an integrator gives them."""
-        return Terms(self._loglik, self._derivatives, self._effects)
+        return Terms(self.loglik, lambda w: self.sums(w).derivatives(w), self.effects)
 
-    def _effects(self) -> Effects:
+    def within(self, loglik: FloatArray) -> Self:
+        """Make its posterior a part of that on more nodes, whose integral is given."""
+        self._posterior *= np.exp(self.loglik - loglik)[:, None]
+        return self
+
+    def effects(self) -> Effects:
+        """The posterior on the nodes."""
         return Effects(self._posterior, self._nodes, None)
 
-    def _derivatives(self, weights: FloatArray) -> tuple[FloatArray, FloatArray]:
+    def sums(self, weights: FloatArray) -> _Sums:
+        """What the derivatives need from these nodes."""
         size, (count, n) = self._size, weights.shape
         operator = self._tile.operator(self._blocks, size)
         by_row = [density.derivatives(True) for density in self._densities]
@@ -106,32 +157,15 @@ class NodeSum:
                 chain.add_pair(hessian, piece.where, piece.where, curvature)
         scores[size:] = _by_subject_product(self._factor.value.swapaxes(0, 1), in_u) - nodes
 
-        # E[s], (P + q, C, n), and Cov(s, s_v), (P + q, q, C, n).
         against = np.concatenate([posterior[None], scores[size:] * posterior])
         moments = scores.transpose(1, 2, 0, 3) @ against.transpose(1, 2, 3, 0)
         moments = np.ascontiguousarray(moments.transpose(2, 3, 1, 0))
-        mean, with_v = moments[:, 0], moments[:, 1:] - moments[:, :1] * moments[size:, 0]
 
-        # Cov(s_t, s_t), summed over subjects.
-        local = scores[:size]
-        local *= np.sqrt(weighted)
-        flat = local.transpose(2, 0, 1, 3).reshape(count, size, -1)
-        mean_local = mean[:size].swapaxes(0, 1)
-        hessian += np.stack([np.dot(component, component.T) for component in flat])
-        hessian -= (mean_local * weights[:, None]) @ mean_local.swapaxes(1, 2)
-
+        flat = np.empty((count, size, *weighted.shape[::2]))
+        np.multiply(scores[:size], np.sqrt(weighted), out=flat.transpose(1, 2, 0, 3))
+        hessian += np.stack([np.dot(x, x.T) for x in flat.reshape(count, size, -1)])
         defect = self._add_complete(hessian, operator, by_row, weights, mean_in_u)
-        defect += with_v * weights
-        inverse = stacked.invert(stacked.add_identity(with_v[size:].copy(), 1e-6))[0]
-        slopes = -np.einsum("pacn,abcn->cpbn", with_v[:size], inverse)
-        half = defect[:size].transpose(2, 0, 1, 3) + 0.5 * np.einsum(
-            "cpan,abcn->cpbn", slopes, defect[size:]
-        )
-        correction = slopes.reshape(count, size, -1) @ half.reshape(count, size, -1).swapaxes(1, 2)
-        return (
-            mean_local + np.einsum("cpan,acn->cpn", slopes, mean[size:]),
-            hessian + correction + correction.swapaxes(1, 2),
-        )
+        return _Sums(moments, hessian, defect)
 
     def _add_complete(
         self,
@@ -152,8 +186,7 @@ class NodeSum:
             factor_with_v.append(changes)
 
         defect = chain.by_subject(operator, with_v, weights.shape[1]).transpose(0, 3, 2, 1)
-        in_v = np.einsum("ban,bdcn->adcn", self._factor.value, defect[size:])
-        defect[size:] = stacked.add_identity(in_v, -weights)
+        defect[size:] = np.einsum("ban,bdcn->adcn", self._factor.value, defect[size:])
         defect[where] += np.sum(factor_with_v, axis=0).transpose(1, 2, 0, 3)
         for piece in pieces:
             own_columns = np.einsum("mabn,acn->mbcn", piece.first, mean_in_u[piece.columns])
@@ -222,3 +255,31 @@ class NodeSum:
             own = transposed_by_row(piece.first, z[piece.columns], block.rows)
             changes[first : (first := first + len(own)), piece.columns] = own
         return changes
+
+
+def node_terms(
+    tile: Tile, batch: Point, rule: Rule, frame: FloatArray, log_volume: FloatArray
+) -> Terms:
+    """A tile's integrals, from a few nodes at a time if one subject's would fill the memory."""
+    cells = len(rule) * tile.data.n_rows * batch.n_components
+    if cells <= _MOST_CELLS:
+        return NodeSum(tile, batch, rule, frame, log_volume).terms()
+
+    def pieces() -> Iterator[NodeSum]:
+        step = max(len(rule) * _PIECE_CELLS // cells, 1)
+        for first in range(0, len(rule), step):
+            own = slice(first, first + step)
+            part = Rule(rule.affine[own], rule.log_weights[own], rule.reach)
+            yield NodeSum(tile, batch, part, frame, log_volume)
+
+    loglik = stacked.log_sum_exp(np.array([piece.loglik for piece in pieces()]), axis=0)[0]
+
+    def derivatives(weights: FloatArray) -> tuple[FloatArray, FloatArray]:
+        sums = (piece.within(loglik).sums(weights) for piece in pieces())
+        return reduce(lambda a, b: _Sums(*map(np.add, a, b)), sums).derivatives(weights)
+
+    def effects() -> Effects:
+        shares, nodes, _ = zip(*(x.within(loglik).effects() for x in pieces()), strict=True)
+        return Effects(np.concatenate(shares, axis=1), np.concatenate(nodes, axis=2), None)
+
+    return Terms(loglik, derivatives, effects)

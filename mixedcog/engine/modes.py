@@ -26,7 +26,7 @@ class _Iterate(NamedTuple):
     precision: FloatArray
 
 
-def _iterate(blocks: Sequence[BlockAt], v: FloatArray) -> _Iterate:
+def _iterate(blocks: Sequence[BlockAt], v: FloatArray, as_ridges: bool = False) -> _Iterate:
     """The log posterior at v, and the Gauss-Newton step from there."""
     value, gradient = -0.5 * (v * v).sum(axis=0), -v
     precision = stacked.add_identity(np.zeros((len(v), *v.shape)))
@@ -45,7 +45,10 @@ def _iterate(blocks: Sequence[BlockAt], v: FloatArray) -> _Iterate:
         value += rows.total(density.log)
         gradient += rows.total(slope * first[0])
         # Where a row's density is convex, ignoring it keeps the step uphill.
-        precision += rows.total((slope * np.maximum(-second[0, 0], 0.0))[:, None] * slope)
+        bend = np.maximum(-second[0, 0], 0.0)
+        if as_ridges and not block.block.family.unimodal:
+            bend = np.maximum(0.7 * bend, np.median(bend, axis=1, keepdims=True))
+        precision += rows.total((slope * bend)[:, None] * slope)
     step = np.einsum("abcn,bcn->acn", stacked.invert(precision)[0], gradient)
     decrement = (step * gradient).sum(axis=0)
     value = np.where(np.isfinite(value + decrement), value, -np.inf)
@@ -56,7 +59,7 @@ def _pairs(block: BlockAt, components: IntArray, subjects: IntArray) -> BlockAt:
     """A block with one component, whose subjects are these in these components. Values only."""
     which, rows = block.rows.rows_of(subjects), Segments(block.rows.counts[subjects])
     count, own = len(block.block.linear), components[rows.subject]
-    values = [centre[own, which][None] for centre in block.centres]
+    values = [centre[own % len(centre), which][None] for centre in block.centres]
     values += [x.value[which] if len(x.value) > 1 else x.value for x in block.predictors[count:]]
     return BlockAt(
         replace(block.block, rows=rows, response=block.block.response.take(which)),
@@ -113,6 +116,11 @@ def find_modes(
     if np.isinf(now.value).any():
         now = _iterate(blocks, np.where(np.isinf(now.value), 0.0, start))
     return _climb(blocks, now, np.ones(now.value.shape), tolerance, _MAX_STEPS)
+
+
+def ridge_precision(blocks: Sequence[BlockAt], modes: FloatArray) -> FloatArray:
+    """The precision at the modes, if outlying rows counted as much as typical ones."""
+    return _iterate(blocks, modes, as_ridges=True).precision
 
 
 def has_other_modes(blocks: Sequence[BlockAt], modes: FloatArray) -> BoolArray:

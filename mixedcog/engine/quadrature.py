@@ -12,9 +12,9 @@ import numpy as np
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.engine.data import GroupedData
 from mixedcog.engine.integrator import DEAR, Integrator, Refined
-from mixedcog.engine.louis import NodeSum
+from mixedcog.engine.louis import node_terms
 from mixedcog.engine.mixture import mix
-from mixedcog.engine.modes import find_modes, has_other_modes
+from mixedcog.engine.modes import find_modes, has_other_modes, ridge_precision
 from mixedcog.engine.segments import even_runs
 from mixedcog.engine.terms import Terms
 from mixedcog.engine.tile import Tile
@@ -33,7 +33,7 @@ _MOST_KEPT_ROWS = 20_000
 _MARGIN = 0.7
 # Subjects move up if their error is over one of these multiples of the tolerance: the highest that
 # is enough, if a rung leaves this share of a subject's error.
-_BARS, _LEFT = 2.0 ** np.arange(5, -1, -1), 0.25
+_BARS, _LEFT = 2.0 ** np.arange(6, -1, -1), 0.25
 # With this many rows for each effect, a subject's posterior is searched for other modes.
 _MANY_ROWS = 5
 
@@ -164,14 +164,13 @@ class Quadrature(Integrator):
         start = np.zeros((data.n_random, count, data.n_subjects))
         if before and len(before.frame) == count:
             start = before.frame[:, :, 0].swapaxes(0, 1)
-        found = [
-            find_modes(
-                data.blocks_at(batch, data.factor(batch), inside=True),
-                start[:, run],
-                tolerance=1e-3 if plan.rungs.any() else 0.03,
-            )
-            for run, batch in data.batches(point)
-        ]
+        found = []
+        for run, batch in data.batches(point):
+            blocks = data.blocks_at(batch, data.factor(batch), inside=True)
+            peak = find_modes(blocks, start[:, run], 1e-3 if plan.rungs.any() else 0.03)
+            if plan.ladder.follows_ridges:
+                peak = peak[0], ridge_precision(blocks, peak[0])
+            found.append(peak)
         modes, precision = (np.concatenate(parts, axis=-2) for parts in zip(*found, strict=True))
         axes, log_volume = plan.ladder.axes(precision)
         frame = np.concatenate([modes[:, None], axes], axis=1).transpose(2, 0, 1, 3)
@@ -185,7 +184,7 @@ class Quadrature(Integrator):
 
         def integral(run: slice, batch: Point) -> Terms:
             own = np.ascontiguousarray(frame[run])
-            return NodeSum(tile, batch, rule, own, log_volume[run]).terms()
+            return node_terms(tile, batch, rule, own, log_volume[run])
 
         return tile.terms(point, integral)
 
@@ -231,8 +230,9 @@ class Quadrature(Integrator):
 
     def refine(self, point: Point, slack: float) -> Refined:
         """Check each subject against the next finer rule, and move up those that need it."""
+        assert self.centres is not None
         rules, weights, slack = self.plan.ladder, self.data.weights, _MARGIN * slack
-        suited = rules.suited(lambda: self._reach(point))
+        suited = rules.suited(self.centres.frame[:, :, 1:], lambda: self._reach(point))
         highest = min(len(suited), len(rules)) - 1
         growth = suited.most_nodes(highest) / rules.most_nodes(highest)
         # An axis that has come to matter may have too few nodes for any check to notice.

@@ -32,6 +32,7 @@ _SIZES = {
 _FIRST_GRID = {True: 19, False: 9}
 _GRID_CORE = 2.0
 _HIGHEST_FLOOR = 4
+_PRIOR_EDGE = 5.5
 _ASPECTS = np.array([0.0, 0.05, 0.12, 0.25, 0.4, 0.6, 1.0])
 
 
@@ -84,7 +85,10 @@ def _product_rule(sizes: tuple[int, ...], unimodal: bool) -> Rule:
     axes = zip(*(_axis(size, unimodal) for size in sizes), strict=True)
     nodes, log_weights, depth = (_tensor(list(part)) for part in axes)
     keep = depth.sum(axis=1) <= 1
-    nodes, log_weights = nodes[keep], log_weights[keep].sum(axis=1)
+    return _normalised(nodes[keep], log_weights[keep].sum(axis=1))
+
+
+def _normalised(nodes: FloatArray, log_weights: FloatArray) -> Rule:
     # The standard normal density integrates to exactly 1.
     log_weights -= np.log(np.exp(log_weights - 0.5 * (nodes**2).sum(axis=1)).sum())
     return Rule(np.c_[np.ones(len(nodes)), nodes], log_weights, float(np.abs(nodes).max()))
@@ -116,12 +120,15 @@ class Ladder(ABC):
     is_random : bool
         Whether its errors are like sampling errors, which an accurate value does not rule out in
         the derivatives.
+    follows_ridges : bool
+        Whether its axes must be as narrow as if no row were an outlier.
     most_work : (int, int)
         The most cells that an evaluation may cost: this many, and this many for each row.
     """
 
     tolerance: float
     is_random = False
+    follows_ridges = False
     most_work: tuple[int, int] = (20_000_000, 25_000)
 
     def __init__(self, sizes: list[int]) -> None:
@@ -143,9 +150,12 @@ class Ladder(ABC):
     @abstractmethod
     def _build(self, rung: int) -> Rule: ...
 
-    @abstractmethod
     def axes(self, precision: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Factors of the inverses of (q, q, C, n) precisions, and their log-determinants."""
+        # A point far out can overflow; its likelihood is then NaN, and it is rejected.
+        sizes, axes = stacked.eigh(np.where(np.isfinite(precision), precision, 0.0))
+        sd = 1 / np.sqrt(sizes)
+        return axes * sd, np.log(sd).sum(axis=0)
 
     def pooled(self, count: int) -> int:
         """Over how many subjects errors may cancel, given how many there are here."""
@@ -165,8 +175,8 @@ class Ladder(ABC):
         """The lowest rung at which a check means anything, given (C, q, q, n) axes."""
         return np.ones(axes.shape[-1], dtype=np.intp)
 
-    def suited(self, reach: Callable[[], FloatArray]) -> Ladder:
-        """The ladder that suits integrands whose axes move the linear predictors this far."""
+    def suited(self, axes: FloatArray, reach: Callable[[], FloatArray]) -> Ladder:
+        """The ladder that suits these axes, which move the linear predictors this far."""
         return self
 
 
@@ -187,20 +197,12 @@ class ProductLadder(Ladder):
         )
         self._sizes = [sizes for sizes in every if math.prod(sizes) <= _MAX_NODES]
         super().__init__([math.prod(sizes) for sizes in self._sizes])
-        if not unimodal and len(aspect) > 2:
-            self.most_work = (10_000_000, 150_000)
 
     def _build(self, rung: int) -> Rule:
         if rung == 0 and self._unimodal and len(self._sizes[0]) > 1:
             # Of the same degree as three nodes an axis, with fewer in all.
             return _spherical_rule(len(self._sizes[0]), 0)
         return _product_rule(self._sizes[rung], self._unimodal)
-
-    def axes(self, precision: FloatArray) -> tuple[FloatArray, FloatArray]:
-        # A point far out can overflow; its likelihood is then NaN, and it is rejected.
-        sizes, axes = stacked.eigh(np.where(np.isfinite(precision), precision, 0.0))
-        sd = 1 / np.sqrt(sizes)
-        return axes * sd, np.log(sd).sum(axis=0)
 
     def floor(self, axes: FloatArray, accuracy: float) -> IntArray:
         floor = np.ones(axes.shape[-1], dtype=np.intp)
@@ -212,11 +214,48 @@ class ProductLadder(Ladder):
                 floor[needed > self[rung].reach] = rung
         return floor
 
-    def suited(self, reach: Callable[[], FloatArray]) -> Ladder:
+    def suited(self, axes: FloatArray, reach: Callable[[], FloatArray]) -> Ladder:
         first, *others = reach()
         ratios = np.nan_to_num(np.array(others) / first, nan=1.0) * (0.65 if self._unimodal else 1)
         aspect = (1.0, *_ASPECTS[_ASPECTS[:-1].searchsorted(ratios - 1e-3)].tolist())
         return ladder(len(aspect), self._unimodal, aspect)
+
+
+class RidgeLadder(Ladder):
+    """Grids for heavy tails in three or four dimensions, where equal axes would cost too much.
+
+    Each row puts a narrow ridge across the posterior, wherever it would be fitted. So the grid's
+    spacing is the same on every axis, in ridges' widths, and its ``ends`` are the prior's.
+    """
+
+    tolerance = ProductLadder.tolerance
+    follows_ridges = True
+    most_work = (20_000_000, 100_000)
+
+    def __init__(self, ends: tuple[float, ...]) -> None:
+        self._ends = np.array(ends)
+        sizes = (int(np.prod(2 * self._halves(rung) + 1)) for rung in range(12))
+        super().__init__([size for size in sizes if size <= _MAX_NODES])
+
+    @staticmethod
+    def _shape(rung: int) -> tuple[float, float]:
+        """The spacing at the centre, and the distance from which it widens."""
+        return 1.4 * 0.84**rung, 2.0 * 1.2**rung
+
+    def _halves(self, rung: int) -> IntArray:
+        spacing, core = self._shape(rung)
+        return np.asarray(np.arcsinh(self._ends / core) * core / spacing).astype(np.intp)
+
+    def _build(self, rung: int) -> Rule:
+        spacing, core = self._shape(rung)
+        steps = _tensor([np.arange(-x, x + 1) * spacing / core for x in self._halves(rung)])
+        steps = steps[((core * np.sinh(steps) / self._ends) ** 2).sum(axis=1) <= 1]
+        return _normalised(core * np.sinh(steps), np.log(np.cosh(steps)).sum(axis=1))
+
+    def suited(self, axes: FloatArray, reach: Callable[[], FloatArray]) -> Ladder:
+        narrow = np.quantile(np.nan_to_num(np.linalg.norm(axes, axis=1)), 0.05, axis=(0, 2))
+        widths = 1.25 ** np.ceil(np.log(np.clip(narrow, 0.1, 1.0)) / np.log(0.8))
+        return ladder(len(widths), False, tuple((_PRIOR_EDGE * widths).tolist()))
 
 
 class SphericalLadder(Ladder):
@@ -264,6 +303,8 @@ def ladder(dimensions: int, unimodal: bool, aspect: tuple[float, ...] | None = N
     """The shared ladder for integrands with one mode, or perhaps several."""
     if dimensions > MOST_PRODUCT_DIMENSIONS:
         return SphericalLadder(dimensions, unimodal)
+    if dimensions > 2 and not unimodal:
+        return RidgeLadder(aspect or (3 * _PRIOR_EDGE, *[1.5 * _PRIOR_EDGE] * (dimensions - 1)))
     return ProductLadder(aspect or (1.0,) * dimensions, unimodal)
 
 
