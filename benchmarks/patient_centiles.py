@@ -1,10 +1,11 @@
 """Whether new patients' centiles are uniform, and how often their prediction intervals cover.
 
-Each sample fits one simulated cohort, and places the last score of each patient in another,
+Each sample fits one simulated cohort, and places the fourth score of each patient in another,
 given their earlier ones. Run ``python benchmarks/patient_centiles.py [samples]``.
 """
 
 import sys
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -16,7 +17,7 @@ from scipy.stats import kstest
 
 import mixedcog as mc
 
-SAMPLES = 20
+SAMPLES = 30
 TERMS, MMSE = " ~ age + educ + (age|id)", {"score_range": (0, 30)}
 DEATH = mc.Event("Surv(entry, exit, died) ~ sex", time="age")
 MODELS: dict[str, tuple[str, Callable[..., Any]]] = {
@@ -30,11 +31,10 @@ MODELS: dict[str, tuple[str, Callable[..., Any]]] = {
 
 
 def placed(fit: Any, patients: pd.DataFrame, score: str, rng: np.random.Generator) -> pd.DataFrame:
-    """Each last score's centile, the same with ties broken at random, and whether it is covered."""
+    """Each fourth score's centile, the same with ties broken at random, and whether it is covered."""
     patients = patients.drop(columns=["entry", "exit", "died"])
-    patients = patients[patients.duplicated("id", keep=False)]
-    is_last = ~patients.duplicated("id", keep="last")
-    history, last = patients[~is_last], patients[is_last]
+    # A visit that is chosen for being the last would foretell a death.
+    history, last = patients[patients["wave"] < 4], patients[patients["wave"] == 4]
     centiles, ends = fit.centile(last, history), fit.quantiles(last, [0.05, 0.95], history)
     ties = np.zeros(len(last))
     if (ends % 1 == 0).all(axis=None):
@@ -65,6 +65,7 @@ def study(name: str, samples: int) -> list[str]:
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", ".*unseen in the fit")
     count = int(sys.argv[1]) if sys.argv[1:] else SAMPLES
     header = ["Model", "Patients", "Under 5", "25", "50", "75", "95", "Gap", "90% interval covers"]
     note = (

@@ -14,7 +14,7 @@ from mixedcog.plotting.figures import merged
 from mixedcog.plotting.profiles import Profiles, choose_time, require_time, score_name, shown
 from mixedcog.results.estimand import normal_quantile
 from mixedcog.results.fit import Fit
-from mixedcog.results.norms import checked_probabilities, score_quantiles
+from mixedcog.results.norms import checked_probabilities, score_quantiles, whom
 from mixedcog.results.prediction import predict
 from mixedcog.results.subjects import conditioned
 
@@ -66,6 +66,7 @@ def plot_centiles(
     by: str | None = None,
     *,
     q: Sequence[float] = _CENTILES,
+    among: str | None = None,
     at: Mapping[str, Any] | None = None,
     ax: Axes | Sequence[Axes] | None = None,
     **values: Any,
@@ -78,13 +79,16 @@ def plot_centiles(
         A covariate with a panel for each level. ``ax`` then holds as many Axes.
     q : list of float
         The quantiles. The outermost two make a band, then the next two; a middle one is a line.
+    among : {"survivors", "everyone"}, optional
+        As in ``quantiles``.
     time, at, ax, **values
         As in ``plot_trajectories``.
     """
     wanted, fixed = np.unique(checked_probabilities(q)), merged(at, values)
     taken = [by, *(name for name in fixed if not np.ndim(fixed[name]))]
     profiles = Profiles(fit, require_time(choose_time(fit, time, taken)), by, fixed)
-    tables = [score_quantiles(fit, profiles.rows(group), wanted) for group in profiles.groups]
+    among, words = whom(fit, among)
+    tables = [score_quantiles(fit, profiles.rows(x), wanted, None, among) for x in profiles.groups]
     figure, panels = style.figure_and_panels(len(tables), ax)
     for panel, group, table in zip(panels, profiles.groups, tables, strict=True):
         x = np.array(profiles.times)
@@ -94,7 +98,7 @@ def plot_centiles(
         handles = _draw_norms(panel, x, table, style.series_colour(0), 0.2)
         heading = None if by is None else f"{by} = {shown(group)}"
         title = "\n".join(filter(None, [heading, profiles.caption]))
-        style.label_axes(panel, profiles.time, score_name(fit), title)
+        style.label_axes(panel, profiles.time, score_name(fit) + words, title)
         style.span_y(panel, np.array(tables))
         _label_scores(panel, fit)
     style.add_legend(panels[-1], list(handles.values()), list(handles))
@@ -108,6 +112,7 @@ def plot_subject(
     *,
     until: float | None = None,
     alpha: float = 0.1,
+    among: str | None = None,
     ax: Axes | None = None,
 ) -> Figure:
     """Draw one subject's scores and their forecast, over the norms for their covariates.
@@ -122,6 +127,8 @@ def plot_subject(
         Where the forecast ends. By default that is a quarter of the fitted times' range ahead.
     alpha : float
         0.1 gives a 90% interval for a single future score.
+    among : {"survivors", "everyone"}, optional
+        As in ``quantiles``.
     ax : Axes, optional
     """
     normal_quantile(alpha)
@@ -142,8 +149,10 @@ def plot_subject(
     plan = fit.relations.plan(design.variables, [time])
     rows = base.assign(**dict(plan.complete({time: x}, base).items()))  # type: ignore[arg-type]
     ahead, ends = x >= last, [alpha / 2, 1 - alpha / 2]
-    mean, norms = predict(fit, rows, history=history), score_quantiles(fit, rows, _CENTILES)
-    interval = score_quantiles(fit, rows[ahead], ends, history).to_numpy().T
+    among, words = whom(fit, among)
+    mean = predict(fit, rows, history=history, among=among)
+    norms = score_quantiles(fit, rows, _CENTILES, None, among)
+    interval = score_quantiles(fit, rows[ahead], ends, history, among).to_numpy().T
 
     (figure, ax), colour = style.figure_and_axes(ax, 6), style.series_colour(1)
     handles = {f"Norms: {k}": v for k, v in _draw_norms(ax, x, norms, style.GREY, 0.15).items()}
@@ -155,7 +164,9 @@ def plot_subject(
         ),
     }
     held = ", ".join(f"{name} = {shown(base[name].iloc[0])}" for name in plan.held)
-    style.label_axes(ax, time, score_name(fit), style.wrapped(f"At {held}") if held else None)
+    style.label_axes(
+        ax, time, score_name(fit) + words, style.wrapped(f"At {held}") if held else None
+    )
     _label_scores(ax, fit)
     style.add_legend(ax, [*own.values(), *handles.values()], [*own, *handles])
     return figure

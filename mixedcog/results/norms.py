@@ -19,6 +19,8 @@ from mixedcog.response import Response
 from mixedcog.results.fit import Fit
 from mixedcog.results.prediction import predict
 from mixedcog.results.quantities import Quantity, Spread
+from mixedcog.results.survivors import among_whom, read_among
+from mixedcog.spec.event.part import event_of
 from mixedcog.spec.learn import outcome_of
 
 # How near to its probability a continuous quantile is brought, in probits.
@@ -51,8 +53,16 @@ class _Below(Quantity):
         return error.spread_cdf((response.y - centre) / sigma, spread / sigma)[None]
 
 
-def _predictor(fit: Fit, newdata: Any, history: Any) -> Predictor:
-    return lambda which: predict(fit, newdata, which, history=history)
+def whom(fit: Fit, among: str | None) -> tuple[str, str]:
+    """``among`` for ``predict``, and in words. Only the living are tested, so they are the default."""
+    if among is None:
+        event = event_of(fit.structure.parts)
+        among = "survivors" if event and event.option.time else "everyone"
+    return among, among_whom(fit, read_among(fit, among))
+
+
+def _predictor(fit: Fit, newdata: Any, history: Any, among: str) -> Predictor:
+    return lambda which: predict(fit, newdata, which, history=history, among=among)
 
 
 def _continuous(fit: Fit) -> Continuous | None:
@@ -60,7 +70,7 @@ def _continuous(fit: Fit) -> Continuous | None:
     observation = fit.structure.observation
     if isinstance(observation, Continuous) and not observation.rounds:
         return observation
-    if observation.levels is None and not fit.structure.design.tests:
+    if observation.levels is None and not fit.structure.whole.design.tests:
         raise ValueError(
             f"Quantiles and centiles of a count are limited to {MAX_SCORES:,} scores, and "
             f"{fit.structure.design.response_name!r} has more. Fit it with a continuous link."
@@ -87,9 +97,12 @@ def checked_probabilities(q: Any) -> FloatArray:
     return values.astype(float)
 
 
-def score_quantiles(fit: Fit, newdata: Any, q: Any, history: Any = None) -> pd.DataFrame:
+def score_quantiles(
+    fit: Fit, newdata: Any, q: Any, history: Any = None, among: str | None = None
+) -> pd.DataFrame:
     """``quantiles``, with an ordered factor's levels as numbers from 0."""
-    wanted, predictor = checked_probabilities(q), _predictor(fit, newdata, history)
+    among, words = whom(fit, among)
+    wanted, predictor = checked_probabilities(q), _predictor(fit, newdata, history, among)
     if newdata is None:
         raise TypeError("newdata must give the rows to predict, as a DataFrame or a dict.")
     if (observation := _continuous(fit)) is None:
@@ -99,7 +112,7 @@ def score_quantiles(fit: Fit, newdata: Any, q: Any, history: Any = None) -> pd.D
         values = np.where(np.isnan(at_most[:, 0]), np.nan, np.r_[scores, np.nan][ranks])
     else:
         index, values = _solved(fit, observation, predictor, wanted)
-    return pd.DataFrame(values.T, index=index, columns=pd.Index(wanted, name="quantile"))
+    return pd.DataFrame(values.T, index=index, columns=pd.Index(wanted, name=f"quantile{words}"))
 
 
 def _solved(
@@ -126,7 +139,14 @@ def _solved(
     return mean.index, values
 
 
-def quantiles(fit: Fit, newdata: Any, q: Any = (0.05, 0.5, 0.95), history: Any = None) -> Any:
+def quantiles(
+    fit: Fit,
+    newdata: Any,
+    q: Any = (0.05, 0.5, 0.95),
+    history: Any = None,
+    *,
+    among: str | None = None,
+) -> Any:
     """Quantiles of a single score, not of its mean: norms, or a patient's prediction interval.
 
     For scores in whole steps, each is the lowest score whose chance, with that of those under
@@ -142,6 +162,8 @@ def quantiles(fit: Fit, newdata: Any, q: Any = (0.05, 0.5, 0.95), history: Any =
     history : DataFrame, optional
         Subjects' earlier visits, as in ``predict``. Without it the quantiles are norms: those
         of anyone with the row's covariates.
+    among : {"survivors", "everyone"}, optional
+        As in ``predict``. The default is the survivors, if the model has an event with a ``time``.
 
     Returns
     -------
@@ -151,7 +173,7 @@ def quantiles(fit: Fit, newdata: Any, q: Any = (0.05, 0.5, 0.95), history: Any =
     --------
     >>> results.quantiles({"age": [70, 80], "educ": 1}, [0.05, 0.5])  # doctest: +SKIP
     """
-    table = score_quantiles(fit, newdata, q, history)
+    table = score_quantiles(fit, newdata, q, history, among)
     if (labels := fit.structure.design.response_levels) is not None:
         kind = pd.CategoricalDtype(list(labels), ordered=True)
         table = table.apply(
@@ -171,7 +193,9 @@ def observed_scores(fit: Fit, visits: Any) -> FloatArray:
     return scores
 
 
-def centile(fit: Fit, visits: Any, history: Any = None) -> pd.Series[float]:
+def centile(
+    fit: Fit, visits: Any, history: Any = None, *, among: str | None = None
+) -> pd.Series[float]:
     """Where each observed score lies among those that the model expects, from 0 to 100.
 
     It is the percentage of scores that are lower, plus half of those that are equal (mid-P).
@@ -183,8 +207,11 @@ def centile(fit: Fit, visits: Any, history: Any = None) -> pd.Series[float]:
     history : DataFrame, optional
         The same subjects' earlier visits, which must not include ``visits``. The centile then
         says how unusual the score is for that subject. Without it, it is against the norms.
+    among : {"survivors", "everyone"}, optional
+        As in ``quantiles``.
     """
-    y, predictor = observed_scores(fit, visits), _predictor(fit, visits, history)
+    among, words = whom(fit, among)
+    y, predictor = observed_scores(fit, visits), _predictor(fit, visits, history, among)
     if (observation := _continuous(fit)) is None:
         scores, chances = _chances(fit, predictor)
         gaps = (y[:, None] - scores) / np.diff(scores).min(initial=fit.structure.observation.step)
@@ -198,4 +225,4 @@ def centile(fit: Fit, visits: Any, history: Any = None) -> pd.Series[float]:
             # Whatever would fall beyond an end of the range is tied at that end.
             floor, ceiling = observation.at_ends(y)
             share = share.mask(floor, share / 2).mask(ceiling, (1 + share) / 2)
-    return pd.Series(100 * share.clip(0, 1).mask(np.isnan(y)), name="centile")
+    return pd.Series(100 * share.clip(0, 1).mask(np.isnan(y)), name=f"centile{words}")

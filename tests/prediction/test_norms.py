@@ -112,3 +112,13 @@ def test_charts_draw_the_quantiles(fit):
         fit.plot_subject(DATA)
     with pytest.raises(ValueError, match="after the last visit"):
         fit.plot_subject(HISTORY, until=0.7)
+
+
+def test_norms_of_a_joint_model_are_those_of_survivors():
+    event = mc.Event("Surv(entry, exit, died) ~ sex", time="age")
+    data = mc.datasets.battery_cohort(2500, n_centres=2500)
+    fit = mc.latent_process("ist ~ age + educ + (age|id)", data, link="linear", event=event).fit()
+    old = data[data["age"].between(84, 86)]
+    assert fit.centile(old).mean() == pytest.approx(50, abs=4)
+    assert fit.centile(old, among="everyone").mean() > 58
+    assert fit.quantiles(old[:2]).columns.name == "quantile among survivors"
