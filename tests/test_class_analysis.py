@@ -136,3 +136,14 @@ def test_refusals(fit, method, arguments, message):
 def test_a_fit_without_classes_is_refused(data):
     with pytest.raises(ValueError, match="LatentClasses"):
         mc.mixed_gamlss("y ~ t + (1|id)", data, family="normal").fit().class_predictors("x")
+
+
+def test_errors_allow_for_centres():
+    data = sample(6.0).assign(centre=lambda d: d["id"].str[1:].astype(int) % 30)
+    data["y"] += np.sin(data["centre"])
+    data["z"] += 5 * np.cos(data["centre"])
+    mixing, people = mc.LatentClasses(2, varying="t"), data.groupby("id").first()
+    model = mc.mixed_gamlss("y ~ t + (1|id) + (1|centre)", data, family="normal", mixing=mixing)
+    theirs = smf.ols("z ~ c", people).fit(cov_type="cluster", cov_kwds={"groups": people["centre"]})
+    # statsmodels also corrects for the number of coefficients, by 0.2%.
+    assert_allclose(model.fit().class_outcome("z").bse, theirs.bse, rtol=0.003)

@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, log_softmax, logsumexp
 
@@ -17,6 +18,8 @@ from mixedcog._typing import FloatArray, IntArray
 from mixedcog.numerics.threads import numerical_work
 from mixedcog.params.layout import Point
 from mixedcog.results.fit import Fit
+from mixedcog.spec.clusters import cluster_of
+from mixedcog.spec.outer_groups import outer_groups
 
 # The steps of central differences: in the second step's parameters, and in the first's errors.
 _OWN_STEP, _FIRST_STEP = 1e-5, 0.02
@@ -174,6 +177,21 @@ def _terms(factor: Factor, params: FloatArray, evidence: Evidence) -> tuple[Floa
     return loglik, scores
 
 
+def _independent(fit: Fit, scores: FloatArray, subjects: IntArray) -> FloatArray:
+    """Subjects' scores, summed within their centres if the model has any."""
+    part = outer_groups(fit.structure)
+    if part is None or all(grouping.kind != "nested" for grouping in part.groupings):
+        return scores
+    clusters = cluster_of(fit.model, part, "Two-step standard errors")[subjects]
+    sums = pd.DataFrame(scores.T).groupby(clusters).sum().to_numpy(float).T
+    if (count := sums.shape[1]) <= len(scores):
+        raise ValueError(
+            f"Two-step standard errors need more groups than parameters, and {count} groups have "
+            f"data for {len(scores)}. Use fewer covariates, or fit the group as a fixed effect."
+        )
+    return np.asarray(sums * np.sqrt(count / (count - 1)))
+
+
 @numerical_work()
 def second_step(fit: Fit, factor: Factor, subjects: IntArray) -> SecondStep:
     """Maximise over a factor's parameters, for some of the fit's subjects."""
@@ -202,7 +220,7 @@ def second_step(fit: Fit, factor: Factor, subjects: IntArray) -> SecondStep:
         return np.asarray(root.T @ (_terms(factor, params, moved)[1] @ weights))
 
     # In the coordinates of ``root``: a sandwich, and the moves that the first step's errors cause.
-    columns = [scores * fit.model.weight_noise[subjects]]
+    columns = [_independent(fit, scores * fit.model.weight_noise[subjects], subjects)]
     for direction in fit.estimate.root.T:
         step = _FIRST_STEP / max(1.0, float(np.linalg.norm(direction)))
         columns.append(((pull(step * direction) - pull(-step * direction)) / (2 * step))[:, None])
