@@ -31,7 +31,7 @@ MODELS: dict[str, tuple[str, Callable[..., Any]]] = {
 
 
 def placed(fit: Any, patients: pd.DataFrame, score: str, rng: np.random.Generator) -> pd.DataFrame:
-    """Each fourth score's centile, the same with ties broken at random, and whether it is covered."""
+    """Each fourth score's centile, the same with ties broken at random, and its coverage."""
     patients = patients.drop(columns=["entry", "exit", "died"])
     # A visit that is chosen for being the last would foretell a death.
     history, last = patients[patients["wave"] < 4], patients[patients["wave"] == 4]

@@ -15,7 +15,7 @@ def node_scores(data: GroupedData, point: Point, nodes: FloatArray) -> FloatArra
     for inside in (True, False):
         if not (blocks := data.blocks_at(point, factor, inside=inside)):
             continue
-        first = []
+        first: list[FloatArray] = []
         for block in blocks:
             values = [centre[:, None] for centre in block.centres]
             for r, loading in block.loadings.items():

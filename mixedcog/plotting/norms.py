@@ -145,7 +145,7 @@ def plot_subject(
             f"until must be after the last visit, at {time} = {last:g}; got {until!r}."
         )
     x = np.union1d(np.linspace(times.min(), until, _N_TIMES), [last])
-    base = known.frame.iloc[[times.argmax()] * len(x)].reset_index(drop=True)
+    base = known.frame.iloc[[int(times.argmax())] * len(x)].reset_index(drop=True)
     plan = fit.relations.plan(design.variables, [time])
     rows = base.assign(**dict(plan.complete({time: x}, base).items()))  # type: ignore[arg-type]
     ahead, ends = x >= last, [alpha / 2, 1 - alpha / 2]

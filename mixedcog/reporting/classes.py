@@ -209,13 +209,13 @@ def _subjects(fit: Fit, formula: str, data: Any, context: Mapping[str, Any]) -> 
     if part.names[:1] != ["Intercept"] or design.group or rows.offset is not None:
         raise ValueError("The formula must keep its intercept, and have no random term or offset.")
     for name in {*design.variables, *design.response_columns} - {_PLACEHOLDER}:
-        if (changes := by_subject[name].nunique() > 1).any():
+        if len(changes := (counts := by_subject[name].nunique()).index[counts > 1]):
             raise ValueError(
-                f"{name!r} changes within a subject ({group} {fitted.ids[changes.idxmax()]}), but "
+                f"{name!r} changes within a subject ({group} {fitted.ids[int(changes[0])]}), but "
                 "a subject has one class. Give each subject one value, such as their first or last."
             )
     positions, matrix = people.index.to_numpy()[rows.positions], rows.matrices["fixed"]
-    triangle = np.linalg.qr(matrix, mode="r")
+    triangle = np.linalg.qr(matrix).R
     is_redundant = (
         np.abs(triangle.diagonal()) < 1e-9 * np.linalg.norm(matrix, axis=0)[: len(triangle)]
     )
@@ -268,7 +268,7 @@ def class_predictors(fit: Fit, formula: str, data: Any = None) -> ClassAnalysis:
     factor = two_step.Membership(subjects.x, len(classes))
     step = two_step.second_step(fit, factor, subjects.positions)
     columns, others = subjects.design.parts["fixed"].names, range(len(classes) - 1)
-    to_reported = np.kron(np.eye(len(others)), subjects.whitener)
+    to_reported = np.kron(np.eye(len(others)), subjects.whitener).astype(float)
     used, notes = _used(fit, subjects)
     return ClassAnalysis(
         used,

@@ -65,7 +65,8 @@ class Lattice:
             owner = np.repeat(np.arange(len(firsts)), counts.astype(np.intp))
             starts = owner.searchsorted(np.arange(len(firsts)))
             steps = np.arange(len(owner)) - starts[owner] + _OFFSETS[0]
-            self._points, self._rows = low[owner] + spacing * steps, response.take(firsts[owner])
+            self._points: FloatArray = low[owner] + spacing * steps
+            self._rows = response.take(firsts[owner])
             self.table = self.tabulate(params)
             is_within = owner[len(_OFFSETS) :] == owner[: -len(_OFFSETS)]
             miss = _MISS * np.abs(np.diff(self.table, len(_OFFSETS), axis=0)[is_within]).max()

@@ -54,7 +54,7 @@ class _Below(Quantity):
 
 
 def whom(fit: Fit, among: str | None) -> tuple[str, str]:
-    """``among`` for ``predict``, and in words. Only the living are tested, so they are the default."""
+    """``among`` for ``predict``, and in words. The default is the living, who get tested."""
     if among is None:
         event = event_of(fit.structure.parts)
         among = "survivors" if event and event.option.time else "everyone"
@@ -92,7 +92,8 @@ def checked_probabilities(q: Any) -> FloatArray:
     if not is_numbers or not (is_inside := (values > 0) & (values < 1)).all():
         wrong = values[~is_inside][0].item() if is_numbers else q
         raise ValueError(
-            f"Each quantile in q must lie between 0 and 1, as 0.05 for the 5th centile; got {wrong!r}."
+            f"Each quantile in q must lie between 0 and 1, as 0.05 for the 5th centile; "
+            f"got {wrong!r}."
         )
     return values.astype(float)
 
@@ -176,9 +177,7 @@ def quantiles(
     table = score_quantiles(fit, newdata, q, history, among)
     if (labels := fit.structure.design.response_levels) is not None:
         kind = pd.CategoricalDtype(list(labels), ordered=True)
-        table = table.apply(
-            lambda x: pd.Categorical.from_codes(x.fillna(-1).astype(int), dtype=kind)
-        )
+        table = table.map(dict(enumerate(labels)).get).astype(kind)
     return table if np.ndim(q) else table.iloc[:, 0]
 
 

@@ -114,7 +114,7 @@ class Poisson(Regression):
 
     def log(self, params: FloatArray) -> FloatArray:
         eta = self.predictor(params)
-        return self._y * eta - np.exp(eta)
+        return np.asarray(self._y * eta - np.exp(eta))
 
 
 class Normal(Regression):
@@ -136,7 +136,7 @@ class Normal(Regression):
 
     def log(self, params: FloatArray) -> FloatArray:
         z, log_sd = self._standard(params)
-        return -0.5 * z * z - log_sd
+        return np.asarray(-0.5 * z * z - log_sd)
 
     def scores(self, params: FloatArray, posterior: FloatArray) -> FloatArray:
         z, log_sd = self._standard(params)
@@ -224,6 +224,6 @@ def second_step(fit: Fit, factor: Factor, subjects: IntArray) -> SecondStep:
     for direction in fit.estimate.root.T:
         step = _FIRST_STEP / max(1.0, float(np.linalg.norm(direction)))
         columns.append(((pull(step * direction) - pull(-step * direction)) / (2 * step))[:, None])
-    spread = np.linalg.qr(np.hstack(columns).T, mode="r").T
+    spread = np.linalg.qr(np.hstack(columns).T).R.T
     converged = bool(np.abs(scores @ weights).max(initial=0.0) < 1e-3 and sizes[0] > -_FLAT)
     return SecondStep(params, root @ spread, flat, converged)
