@@ -13,13 +13,15 @@ from scipy.special import expit
 
 import mixedcog as mc
 
-SAMPLES, SUBJECTS = 500, 500
+SAMPLES, SUBJECTS = 400, 500
 EFFECTS = [
     "Predictor: log odds ratio",
     "Normal outcome: difference",
     "Binary outcome: log odds ratio",
 ]
 TRUTH = np.array([1.0, 1.0, 1.5])
+# The search for other maxima would take nine tenths of the time, so fits start near the truth.
+START = {"class2:t": -0.9, "mass(class2)": 0.3, "var(Intercept)": 1.0}
 
 
 def sample(seed: int) -> pd.DataFrame:
@@ -43,7 +45,9 @@ def sample(seed: int) -> pd.DataFrame:
 def analyse(seed: int) -> tuple[float, np.ndarray]:
     """The entropy, and each method's estimates and standard errors: (methods, effects, 2)."""
     data, mixing = sample(seed), mc.LatentClasses(2, varying="t")
-    fit = mc.mixed_gamlss("y ~ t + (1|id)", data, family="normal", mixing=mixing).fit_quietly()
+    model = mc.mixed_gamlss("y ~ t + (1|id)", data, family="normal", mixing=mixing)
+    start = {name: START.get(name, 0.0) for name in model.parameters.names}
+    fit = model.fit_quietly(start, cov_type="robust")
     analyses = fit.class_predictors("x"), fit.class_outcome("z"), fit.class_outcome("ill")
     people, assigned = data.groupby("id").first(), fit.most_likely_class.cat.codes.astype(float)
     naive = (
@@ -84,6 +88,7 @@ if __name__ == "__main__":
         "95% interval covers",
     ]
     note = (
-        f"{count} samples of {SUBJECTS} subjects, with a mean entropy of {np.mean(entropies):.2f}."
+        f"{count} samples of {SUBJECTS} subjects, with a mean entropy of {np.mean(entropies):.2f}. "
+        "The classes' fits start near the truth, and have robust standard errors."
     )
     publish("two_step", [markdown_table(header, rows), note], count >= SAMPLES)

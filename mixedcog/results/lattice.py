@@ -88,7 +88,7 @@ class Lattice:
         for degree in range(2, len(powers)):
             np.multiply(powers[degree - 1], powers[1], out=powers[degree])
         cell += starts[:, None]
-        self._columns = cell.reshape(-1, 1) + np.arange(len(_OFFSETS), dtype=np.int32)
+        self._columns = np.add.outer(cell.ravel(), np.arange(len(_OFFSETS), dtype=np.int32))
         self._shares = powers.T @ _BASIS
 
     def _matrix(self, shares: FloatArray, count: int) -> csr_array:

@@ -106,7 +106,7 @@ class Poisson(Regression):
     """Of a count."""
 
     def start(self) -> FloatArray:
-        return np.r_[np.full(self._count, np.log(self._y.mean())), np.zeros(len(self._x))]
+        return np.repeat([np.log(self._y.mean()), 0.0], [self._count, len(self._x)])
 
     @staticmethod
     def mean(eta: FloatArray) -> tuple[FloatArray, FloatArray]:
