@@ -26,7 +26,7 @@ from mixedcog.spec.event.reading import Subjects, follow_up_of
 from mixedcog.spec.model import Model
 
 # The nodes in time are checked on this many subjects, against this error for each.
-_CHECKED, _TOLERANCE = 400, 1e-5
+_CHECKED, _TOLERANCE = 1000, 1e-5
 _FINEST = 8
 
 AnyModel = TypeVar("AnyModel", bound=Model)
@@ -51,14 +51,19 @@ def with_finer_hazard(model: AnyModel, fit: Fit) -> AnyModel | None:
     n, structure = len(follow_up.counts), model.structure
     some = np.unique(np.linspace(0, n - 1, min(n, _CHECKED)).astype(np.intp))
     data, follow_up = fit.in_groups.grouped.take(some), follow_up.take(some)
-    scores = without_hazards(data).blocks
+    rows = replace(model.rows, follow_up=follow_up)
     with numerical_work():
-        # The error over the random effects is all but the same in the two, and cancels.
-        datas = data, replace(data, blocks=(*scores, *finer.blocks(structure, follow_up)))
-        if datas[0].n_rows == datas[1].n_rows:
+        refined = (*without_hazards(data).blocks, *finer.blocks(structure, follow_up))
+        if (finer_data := replace(data, blocks=refined)).n_rows == data.n_rows:
             return None
-        coarse, fine = (Likelihood.of(x).mixed(fit.point).loglik for x in datas)
-    if abs((fine - coarse).sum()) <= _TOLERANCE * max(len(some), 250):
+        # The error over the random effects is all but the same in the two, and cancels.
+        errors = np.zeros(len(some))
+        for sign, own, whole in ((1, finer, finer_data), (-1, part, data)):
+            errors += sign * Likelihood.of(whole).mixed(fit.point).loglik
+            if entered := own.selection(data, rows, structure):
+                errors -= sign * Likelihood.of(entered).mixed(fit.point).loglik
+    doubt = 2 * errors.std() * np.sqrt(len(some) * (1 - len(some) / n))
+    if abs(errors.sum()) - doubt <= _TOLERANCE * max(len(some), 500):
         return None
     if finer.baseline.fineness > _FINEST:
         raise ValueError(
