@@ -152,3 +152,12 @@ def test_paquid(paquid):
     options = {"link": "beta", "score_range": (0, 30), "mixing": mc.LatentClasses(2)}
     model = mc.latent_process("MMSE ~ t + CEP + (t|ID)", data, event=event, **options)
     assert model.fit(cov_type="nonrobust").llf == pytest.approx(-5100.158, abs=0.01)
+
+
+def test_a_term_that_jumps_is_a_step_of_the_baseline(data):
+    options = {"baseline": "piecewise", "formula": "y ~ t + I(t > 1) + (t|id)"}
+    term = normal_fit(data, "Surv(entry, exit, dead) ~ I(t > 1)", knots=0, **options)
+    assert term.structure.parts[0].baseline.breaks == pytest.approx([1.0])
+    assert term.llf == pytest.approx(
+        normal_fit(data, "Surv(entry, exit, dead)", knots=[1.0], **options).llf
+    )

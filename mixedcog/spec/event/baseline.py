@@ -48,12 +48,15 @@ class Baseline:
         Nodes are placed in ``time ** (1 / power)``, in which a Weibull hazard is smooth at 0.
     fineness : int
         What multiplies the number of nodes.
+    breaks : tuple of float
+        Times at which a term of the formulas jumps.
     """
 
     kind: str
     knots: FloatArray
     power: float = 1.0
     fineness: int = 1
+    breaks: tuple[float, ...] = ()
 
     @property
     def origin(self) -> float:
@@ -105,11 +108,10 @@ class Baseline:
     ) -> Nodes:
         """Gauss-Legendre nodes from each subject's start to their stop, if that is later.
 
-        No rule straddles a step of the baseline, or the ``jumps``: some subjects, and times.
+        No rule straddles a step of the baseline, a break, or the ``jumps``: some subjects, and times.
         """
         subject, time = jumps or (np.empty(0, np.intp), np.empty(0))
-        if self.kind == "piecewise":
-            steps = self.knots[1:-1]
+        if (steps := np.r_[self.knots[1:-1] if self.kind == "piecewise" else [], self.breaks]).size:
             subject = np.r_[subject, np.repeat(np.arange(len(start)), len(steps))]
             time = np.r_[time, np.tile(steps, len(start))]
         owner = np.flatnonzero(stop > start)

@@ -12,6 +12,9 @@ from mixedcog.formula import Design, Rows
 from mixedcog.formula.derived import Plan, Relations
 from mixedcog.formula.follow_up import FollowUp
 
+# Jumps are sought in the terms of this many subjects, at this many times.
+_PROBES, _STEPS = 12, 100
+
 
 def learn_relations(design: Design, follow_up: FollowUp, time: str | None) -> Relations:
     """How the covariates that change within a subject are tied to the time."""
@@ -94,6 +97,34 @@ class Course:
         elif self.time is not None:
             frame[self.time] = time
         return frame
+
+    def breaks(self, first: float, last: float) -> tuple[float, ...]:
+        """The times at which a term such as ``I(t > 1)`` jumps, for several subjects at once."""
+        if self.time is None:
+            return ()
+        starts = self.follow_up.starts
+        visits = starts[np.linspace(0, len(starts) - 1, _PROBES).astype(np.intp)]
+
+        def columns(visit: IntArray, time: FloatArray) -> FloatArray:
+            return np.hstack(list(self.rows(visit, time).matrices.values()))
+
+        grid = first + (last - first) * (np.arange(_STEPS) + 0.5) / _STEPS
+        values = columns(visits.repeat(_STEPS), np.tile(grid, _PROBES)).reshape(_PROBES, _STEPS, -1)
+        moves = np.abs(np.diff(values, axis=1))
+        is_jump = moves[:, 1:-1] > 3 * (moves[:, :-2] + moves[:, 2:]) + 1e-9 * np.abs(
+            values[:, 1:-2]
+        )
+        probe, step, column = np.nonzero(is_jump)
+        if not len(probe):
+            return ()
+        low, high, each = grid[step + 1], grid[step + 2], np.arange(len(probe))
+        before, size = values[probe, step + 1, column], moves[probe, step + 1, column]
+        for _ in range(20):
+            middle = (low + high) / 2
+            is_past = np.abs(columns(visits[probe], middle)[each, column] - before) > size / 2
+            low, high = np.where(is_past, low, middle), np.where(is_past, middle, high)
+        owners = {time: set(visits[probe[high == time]]) for time in high.tolist()}
+        return tuple(sorted(time for time, who in owners.items() if len(who) > 1))
 
     def rows(self, visit: IntArray, time: FloatArray) -> Rows:
         """The design of `frame`."""

@@ -11,9 +11,10 @@ import pandas as pd
 from scipy.optimize import minimize_scalar
 from statsmodels.tools.sm_exceptions import ValueWarning
 
-from mixedcog._typing import FloatArray
+from mixedcog._typing import FloatArray, IntArray
 from mixedcog._warn import warn
 from mixedcog.formula import Design, FormulaError, Rows
+from mixedcog.formula.disclosure import is_sparse, rounded
 from mixedcog.formula.follow_up import FollowUp
 from mixedcog.formula.labels import Level
 from mixedcog.formula.table import Table
@@ -269,13 +270,15 @@ def _learn_part(
     subject, time = np.r_[timed, timed], np.r_[exit, (entry + exit) / 2]
     covariates = course.rows(course.last_visit(subject, time), time).matrices[EVENT][:, 1:]
     names, size = design.parts[EVENT].names[1:], len(baseline.names)
-    columns = np.c_[baseline.basis(time).T, covariates]
+    columns = np.column_stack(
+        [*baseline.basis(time), *(_blurred(x, subject) for x in covariates.T)]
+    )
     whitener = whitener_of(columns, [*baseline.names, *names], "event's hazard")
 
     observation, centre = structure.observation, 0.0
     if structure.link is None and rows.y is not None:
         centre = float(observation.working_response(Response(rows.y, rows.trials)).mean())
-    return EventPart(
+    part = EventPart(
         event,
         statuses,
         baseline,
@@ -288,6 +291,18 @@ def _learn_part(
         relations,
         _tally(rows, event, weights, len(statuses), _ROUNDING * baseline.span),
     )
+    breaks = part.course(structure, follow_up).breaks(origin, float(exit.max()))
+    return replace(part, baseline=replace(baseline, breaks=breaks))
+
+
+def _blurred(column: FloatArray, subject: IntArray) -> FloatArray:
+    """A column whose exact mean would give away the few subjects who differ, roughly."""
+    if not is_sparse(column, subject):
+        return column
+    usual, column = np.median(column), column.copy()
+    odd = column != usual
+    column[odd] = [usual + rounded(x, 10 * abs(x)) for x in (column[odd] - usual).tolist()]
+    return column
 
 
 def _tally(rows: Rows, event: Event, weights: FloatArray, n_causes: int, slack: float) -> Tally:
