@@ -10,7 +10,6 @@ import numpy as np
 
 from mixedcog._typing import FloatArray, Index
 from mixedcog.engine.data import GroupedData
-from mixedcog.engine.integrator import DEAR
 from mixedcog.engine.likelihood import Likelihood
 from mixedcog.params.layout import Point
 
@@ -18,6 +17,8 @@ from mixedcog.params.layout import Point
 _LOG_COLLAPSE = np.log(20.0)
 # Random effects this many times the size of the error leave it all but nothing to explain.
 _DOMINANT = 10.0
+# Effects of each visit can stand in for the error altogether. Past this, the closed form rounds.
+_DOMINANT_IF_EXACT = 200.0
 
 
 class Evaluation(NamedTuple):
@@ -41,9 +42,9 @@ class Check(NamedTuple):
     changed: bool
 
 
-def error_is_negligible(data: GroupedData, point: Point) -> bool:
+def error_is_negligible(data: GroupedData, point: Point, times: float = _DOMINANT) -> bool:
     """Whether, in some component, the Gaussian effects are many times the size of the error."""
-    return any(data.spread(x) > _DOMINANT * data.error_scale(x) for _, x in data.batches(point))
+    return any(data.spread(x) > times * data.error_scale(x) for _, x in data.batches(point))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,9 +89,14 @@ class Objective:
         return 0.1 * max(likelihood.tolerance for _, likelihood in self.parts)
 
     @property
-    def is_dear(self) -> bool:
-        """Whether the working rules cost enough to be worth sparing the finer ones."""
-        return sum(x.work for _, likelihood in self.parts for x in likelihood.integrators) > DEAR
+    def work(self) -> int:
+        """The number of rows times nodes times components, on the working rules."""
+        return sum(x.work for _, likelihood in self.parts for x in likelihood.integrators)
+
+    @property
+    def is_random(self) -> bool:
+        """Whether some integrals' derivatives need a check of their own."""
+        return any(x.is_random for _, likelihood in self.parts for x in likelihood.integrators)
 
     def map(self, function: Callable[[Likelihood], Likelihood]) -> Self:
         """The objective with each likelihood changed."""
@@ -103,6 +109,10 @@ class Objective:
     def finer(self) -> Self:
         """On the finer of each subject's two rules, as for final answers."""
         return self.map(lambda likelihood: replace(likelihood, finer=True))
+
+    def raised(self) -> Self:
+        """With every subject on the next finer rules."""
+        return self.map(lambda x: replace(x, integrators=tuple(y.raised() for y in x.integrators)))
 
     def settled(self, point: Point, slack: float = 1.0, strict: bool = True) -> Self:
         """On the finer rules, refined for a point, as by `Likelihood.settled`."""
@@ -144,7 +154,7 @@ class Objective:
 
     def loglik(self, point: Point) -> FloatArray:
         """Each subject's log-likelihood, unweighted."""
-        return np.asarray(sum(sign * x.mixed(point).loglik for sign, x in self.parts))
+        return np.asarray(sum(sign * x.loglik(point) for sign, x in self.parts))
 
     def scores(self, point: Point) -> FloatArray:
         """Each subject's score, unweighted, shape (size, n)."""
@@ -155,7 +165,10 @@ class Objective:
 
         The likelihood then often rises, ever more slowly and dearly, as the error vanishes.
         """
-        return not self.is_exact and error_is_negligible(self.data, point)
+        if not self.is_exact:
+            return error_is_negligible(self.data, point)
+        is_by_visit = any(source.slots is not None for source in self.data.sources)
+        return is_by_visit and error_is_negligible(self.data, point, _DOMINANT_IF_EXACT)
 
     def is_degenerate(self, point: Point) -> bool:
         """Whether a density is collapsing on to tied scores, and so has no maximum.
