@@ -105,7 +105,7 @@ def test_saving(fit, data, remove_data):
     fit.save(file := io.BytesIO(), remove_data=remove_data)
     loaded = mc.load(io.BytesIO(file.getvalue()))
     a, b = (x.predict_event(data[data["id"] < 4], horizon=0.2) for x in (fit, loaded))
-    assert_allclose(a, b, atol=1e-3 if remove_data else 1e-10)
+    assert_allclose(a, b, rtol=0.01 * remove_data, atol=1e-4 if remove_data else 1e-10)
     times = data[["entry", "exit"]].to_numpy()
     assert np.isin(loaded.structure.parts[0].baseline.knots, times).any() != remove_data
     if not remove_data:

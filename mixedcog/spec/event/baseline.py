@@ -104,14 +104,15 @@ class Baseline:
         return np.concatenate([ones, values.T])
 
     def nodes(
-        self, start: FloatArray, stop: FloatArray, jumps: tuple[IntArray, FloatArray] | None = None
+        self, start: FloatArray, stop: FloatArray, jumps: tuple[IntArray, FloatArray]
     ) -> Nodes:
         """Gauss-Legendre nodes from each subject's start to their stop, if that is later.
 
-        No rule straddles a step of the baseline, a break, or the ``jumps``: some subjects, and times.
+        No rule straddles a step, a break, or the ``jumps``: some subjects, and their times.
         """
-        subject, time = jumps or (np.empty(0, np.intp), np.empty(0))
-        if (steps := np.r_[self.knots[1:-1] if self.kind == "piecewise" else [], self.breaks]).size:
+        subject, time = jumps
+        steps = np.r_[self.knots[1:-1] if self.kind == "piecewise" else [], self.breaks]
+        if steps.size:
             subject = np.r_[subject, np.repeat(np.arange(len(start)), len(steps))]
             time = np.r_[time, np.tile(steps, len(start))]
         owner = np.flatnonzero(stop > start)

@@ -201,7 +201,11 @@ class EventPart(Part):
         self, coding: Coding, follow_up: FollowUp, start: FloatArray, stop: FloatArray
     ) -> Nodes:
         """The nodes of each subject's hazard between two times."""
-        return self.baseline.nodes(start, stop, self.course(coding, follow_up).jumps())
+        subject, time = np.arange(len(start)), follow_up.entry
+        # Before entry the nodes are then those of `selection`, so that their errors cancel.
+        if jumps := self.course(coding, follow_up).jumps():
+            subject, time = np.r_[subject, jumps[0]], np.r_[time, jumps[1]]
+        return self.baseline.nodes(start, stop, (subject, time))
 
     def blocks(self, coding: Coding, follow_up: FollowUp) -> tuple[Block, ...]:
         """The chance of no event until each subject's exit, times the hazard of any event there."""
