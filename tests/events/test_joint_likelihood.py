@@ -22,7 +22,7 @@ def data():
 @pytest.mark.parametrize(
     ("score", "surv", "options"),
     [
-        ("y", COMPETING, {"censored": "none", "association": "level + slope"}),
+        ("y", "Surv(entry, exit, dead) ~ x", {"association": "level + slope"}),
         ("y", "Surv(entry, exit, dead) ~ x + drug", {"baseline": "piecewise"}),
         ("y", "Surv(entry, exit, dead) ~ drug", {"baseline": "weibull", "association": None}),
         ("grade", COMPETING, {"censored": "none", "baseline": "weibull"}),
@@ -161,3 +161,11 @@ def test_a_term_that_jumps_is_a_step_of_the_baseline(data):
     assert term.llf == pytest.approx(
         normal_fit(data, "Surv(entry, exit, dead)", knots=[1.0], **options).llf
     )
+
+
+def test_a_waves_number_keeps_its_last_value():
+    data = joint_cohort(500)
+    fit = normal_fit(
+        data.assign(wave=data.groupby("id").cumcount()), formula="y ~ C(wave) + (1|id)"
+    )
+    assert fit.converged and not fit.structure.parts[0].relations.relations

@@ -14,6 +14,8 @@ from mixedcog.formula.follow_up import FollowUp
 
 # Jumps are sought in the terms of this many subjects, at this many times.
 _PROBES, _STEPS = 12, 100
+# A column with more steps than this is only a function of time because no two times are equal.
+_MOST_PIECES = 20
 
 
 def learn_relations(design: Design, follow_up: FollowUp, time: str | None) -> Relations:
@@ -24,7 +26,13 @@ def learn_relations(design: Design, follow_up: FollowUp, time: str | None) -> Re
     frame = follow_up.frame(np.arange(len(follow_up.subject)))
     found = Relations.learn(frame, design.variables, follow_up.subject)
     # A function of time that cannot be worked out, such as a wave's number, keeps its last value.
-    usable = [x for x in found.relations if x.target in changing and x.cells]
+    usable = [
+        x
+        for x in found.relations
+        if x.target in changing
+        and x.cells
+        and all(len(shape.get("cuts", ())) <= _MOST_PIECES for _, shape in x.cells)
+    ]
     return replace(found, relations=usable)
 
 
