@@ -72,7 +72,7 @@ def _check_reml(first: MixedResults, second: MixedResults, pairing: Pairing, nam
         scales.add("linear" if observation.name == "normal" else observation.name)
     if designs[0].shape == designs[1].shape and len(scales) == 1:
         # Another order or origin of the columns is the same design; another unit is not.
-        change = np.linalg.lstsq(*designs)[0]
+        change = np.linalg.lstsq(designs[0], designs[1])[0]
         is_spanned = np.allclose(
             designs[0] @ change, designs[1], atol=1e-7 * abs(designs[1]).max(initial=0)
         )

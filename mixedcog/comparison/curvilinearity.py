@@ -22,6 +22,7 @@ from mixedcog.observation.threshold import MAX_LEVELS
 from mixedcog.plotting.links import plot_links
 from mixedcog.report import Report, Table, format_number, format_pvalue
 from mixedcog.results.estimand import normal_quantile
+from mixedcog.results.smooth_terms import is_basis
 from mixedcog.spec.learn import outcome_of
 
 if TYPE_CHECKING:
@@ -252,6 +253,7 @@ def _curved_links(model: LatentProcessModel) -> tuple[list[str], tuple[str, ...]
 def _effects(fit: MixedResults, at_means: pd.DataFrame) -> pd.DataFrame:
     columns = {"estimate": fit.params, "se": fit.bse, "z": fit.tvalues, "pvalue": fit.pvalues}
     table = pd.DataFrame(columns).loc[fit.fe_params.index]
+    table = table[~table.index.isin(fit.params.index[is_basis(fit)])]
     moved = at_means.index.intersection(table.index)
     table.loc[moved] = at_means.loc[moved, list(columns)].astype(float)
     return table

@@ -8,6 +8,7 @@ from scipy.special import chdtrc
 
 from mixedcog._typing import FloatArray
 from mixedcog.models.results import MixedResults
+from mixedcog.results.inference import curve_constraints
 
 # A column is taken for a power of another only if that one has more values than this.
 _FEW_VALUES = 6
@@ -68,8 +69,18 @@ def effect_contrasts(fit: MixedResults) -> dict[str, pd.DataFrame]:
 def effect_tests(fit: MixedResults, contrasts: dict[str, pd.DataFrame]) -> pd.DataFrame:
     """Each effect's ``chi2``, ``df`` and ``pvalue``, and its ``sign`` (1 if it has several)."""
     covariance, rows = fit.cov_params(), []
+    curves = fit.curves.values()
     for contrast in contrasts.values():
         names, weights = contrast.columns, contrast.to_numpy()
+        own = [x for x in curves if set(x["names"]) <= set(names)]
+        if own and len(weights) == len(names):
+            # A smooth is tested on the shapes that its penalty left free.
+            shapes = [
+                curve_constraints(fit, x)[:, fit.params_index.get_indexer(names)] for x in own
+            ]
+            weights = np.vstack(
+                [weights[~names.isin([y for x in own for y in x["names"]])], *shapes]
+            )
         estimate = weights @ fit.params[names].to_numpy()
         variance = weights @ covariance.loc[names, names].to_numpy() @ weights.T
         chi2, df = np.nan, len(estimate)

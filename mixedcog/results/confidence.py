@@ -49,7 +49,7 @@ def bounds_of(fit: Fit, where: IntArray, alpha: float) -> FloatArray:
     )
     if fit.reml:
         fixed = fit.parameters.where(FIXED)
-        bounds[fixed] = t_bounds(values, errors, fit.df_denom.to_numpy(), alpha)[fixed]
+        bounds[fixed] = t_bounds(values, errors, np.asarray(fit.df_denom, float), alpha)[fixed]
     if fit.estimate.integrated:
         own = [k for k in variances if "var(" in fit.parameters.names[k]]
         bounds[own] = variance_bounds(values[own], errors[own], alpha)

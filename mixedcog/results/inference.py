@@ -180,10 +180,10 @@ def _terms(fit: Fit) -> dict[str, FloatArray]:
             term = prefix + ("Intercept" if own == "1" else own)
         positions[term].append(position)
     terms = {term: np.eye(len(items))[where] for term, where in positions.items()}
-    for curve in fit.estimate.integrated.curves.values() if fit.estimate.integrated else ():
-        own = fit.params_index.get_indexer(curve["names"])
-        term = next(term for term, where in positions.items() if own[0] in where)
-        others = terms[term][~terms[term][:, own].any(axis=1)]
+    for curve in fit.curves.values():
+        at = fit.params_index.get_indexer(curve["names"])
+        term = next(term for term, where in positions.items() if at[0] in where)
+        others = terms[term][~terms[term][:, at].any(axis=1)]
         terms[term] = np.vstack([others, curve_constraints(fit, curve)])
     return terms
 

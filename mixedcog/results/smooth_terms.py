@@ -17,7 +17,7 @@ def smooth_terms(fit: Fit) -> pd.DataFrame:
         ``edf``, the effective degrees of freedom, of which a straight line has 1; and the Wald
         test's ``statistic``, ``df`` and ``pvalue``. It is a chi-square or, under REML, an F.
     """
-    rows, curves = {}, fit.estimate.integrated.curves if fit.estimate.integrated else {}
+    rows, curves = {}, fit.curves
     for name, curve in curves.items():
         test = wald_test(fit, curve_constraints(fit, curve))
         rows[name] = curve["edf"], float(test.statistic), curve["rank"], float(test.pvalue)
@@ -27,5 +27,5 @@ def smooth_terms(fit: Fit) -> pd.DataFrame:
 
 def is_basis(fit: Fit) -> BoolArray:
     """Which parameters are coefficients of a smooth's basis, and so mean nothing alone."""
-    curves = fit.estimate.integrated.curves.values() if fit.estimate.integrated else ()
+    curves = fit.curves.values()
     return np.isin(fit.parameters.names, [name for curve in curves for name in curve["names"]])
