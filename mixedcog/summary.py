@@ -163,7 +163,7 @@ def _parameter_table(
         alpha,
         np.asarray(fit.pvalues, float)[where] if "coefficient" in kinds else None,
         bounds_of(fit, where, alpha),
-        fit.df_denom.to_numpy()[where],
+        np.asarray(fit.df_denom, float)[where],
     )
 
 

@@ -90,6 +90,12 @@ def test_beside_a_common_curve_a_group_has_a_difference(data):
     assert "[linear]" not in str(fit.summary()) and "Smooth curves" in str(fit.summary())
 
 
+def test_classes_take_over_the_line_that_the_groups_curves_share(data):
+    plain = normal("y ~ s(age, by=g) + (1|id)", data).fit()
+    one = normal("y ~ s(age, by=g) + (1|id)", data, mixing=mc.LatentClasses(1, varying="age")).fit()
+    assert_allclose(one.predict(data), plain.predict(data), atol=0.01)
+
+
 def test_sigma_can_be_smooth():
     rng = np.random.default_rng(2)
     x = rng.uniform(0, 6, 1500)

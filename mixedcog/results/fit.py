@@ -175,6 +175,11 @@ class Fit:
         return None if integrated is None else integrated.variance_slopes
 
     @property
+    def curves(self) -> dict[str, dict[str, Any]]:
+        """What it keeps of each smooth curve."""
+        return self.estimate.integrated.curves if self.estimate.integrated else {}
+
+    @property
     def reml(self) -> bool:
         """Whether the variances come from restricted maximum likelihood."""
         return self.variance_slopes is not None

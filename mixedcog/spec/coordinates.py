@@ -174,6 +174,12 @@ def _location(
         is_kept = left > _negligible(common)
         if "Intercept" in fixed:
             is_kept[0] = "Intercept" not in varying and (is_latent or left[0] > 1e-8)
+        # The lines of one smooth's levels may add up to a term that the components have.
+        lines = [name for curve in design.parts["fixed"].curves.values() for name in curve.free]
+        for k in map(fixed.index, lines):
+            others = np.c_[own, common[:, is_kept & (kept < k)]]
+            rest = common[:, k] - others @ np.linalg.lstsq(others, common[:, k])[0]
+            is_kept[k] &= np.linalg.norm(rest) > _negligible(common)[k]
         kept = kept[is_kept]
 
     names = [*varying, *(fixed[k] for k in kept)]
