@@ -92,6 +92,6 @@ if __name__ == "__main__":
     ]
     samples = int(sys.argv[1]) if sys.argv[1:] else SAMPLES
     for case in CASES:
-        table += study(case, samples)
+        table += study(case, samples * 2 // 3 if case == "AR1" else samples)  # It is the slowest.
         progress(case)
     publish("serial", ["\n".join(table)], samples >= SAMPLES)

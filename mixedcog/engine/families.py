@@ -43,7 +43,7 @@ class Members(Source):
                 return np.tile(entries, (self.n_slots, 1))
             # A slot that nobody fills has no rows, so any subject's factor will do for it.
             taken = entries.take(Segments(self.slots).starts + slot, axis=-1, mode="clip")
-            return taken.swapaxes(-2, -3).reshape(*entries.shape[:-2], -1, len(self.slots))
+            return np.reshape(taken.swapaxes(-2, -3), (*entries.shape[:-2], -1, len(self.slots)))
 
         rows, columns = ((index + self.width * slot).ravel() for index in (own.rows, own.columns))
         second = None if own.second is None else by_slot(own.second)

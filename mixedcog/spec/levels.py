@@ -78,7 +78,8 @@ class Intercepts(Part):
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(**state | {"grouping": Grouping(*state["grouping"])})
+        state = state | {"grouping": Grouping(*state["grouping"])}
+        return cls(**state)
 
 
 class Visits(Intercepts):

@@ -131,7 +131,7 @@ class Process(Part):
         return (times - self.origin) / self.step
 
     def with_effects(self, data: GroupedData, rows: Rows) -> GroupedData:
-        times = rows.matrices[SERIAL][:, 0] if SERIAL in rows.matrices else rows.subject * 0.0
+        times = rows.matrices.get(SERIAL, np.zeros((len(rows.subject), 1)))[:, 0]
         groups = tuple(group.name for group in self.groups())
         return with_places(data, rows, self.source, groups, self.places(times), self.unit)
 

@@ -101,7 +101,7 @@ def test_derivatives_against_differences(name, is_exact, step, error):
     fewer = FEW[FEW.family.isin(FEW.groupby("family").id.nunique().nlargest(3).index)]
     model, params = (normal(name, FEW), TRUTH) if is_exact else threshold(name, fewer)
     point = model.point_of(params)
-    objective, _, gradient, hessian = model.objective().settled(point, strict=False).evaluate(point)
+    objective, _, gradient, hessian = model.objective().settled(point, 3.0, False).evaluate(point)
     for k, move in enumerate(step * np.eye(len(gradient))):
         up, down = (objective.evaluate(point.moved(x)) for x in (move, -move))
         assert_allclose(gradient[k], (up.value - down.value) / (2 * step), error, error)
@@ -306,6 +306,18 @@ def test_several_tests_share_the_process_the_visit_and_the_family():
     latent = params["t"] * new.t + covariance(new, long, params, 0) @ pull
     found = wide.predict(new, level="subject", which="latent", test="other")
     assert_allclose(found, latent, atol=1e-7)
+
+
+def test_centres_hold_families_with_a_process():
+    data = DATA.assign(centre=DATA.family % 6, y=DATA.y + np.cos(DATA.family % 6))
+    formula = "y ~ t + (1|centre/family/id)"
+    fit = mc.mixed_gamlss(formula, data, family="normal", serial=mc.AR1("t")).fit()
+    params = fit.params.rename({"var(centre:family)": "var(family)"})
+    mean, total = moments(params)
+    total += params["var(centre)"] * np.equal.outer(*[data.centre.to_numpy()] * 2)
+    assert fit.llf == pytest.approx(stats.multivariate_normal(mean, total).logpdf(data.y))
+    errors = np.exp(2 * params["log(sigma):Intercept"]) * np.linalg.solve(total, data.y - mean)
+    assert_allclose(fit.resid, errors, atol=1e-4)
 
 
 def test_published_fits(paquid):
