@@ -99,7 +99,7 @@ class Table:
         first, *others = (
             pd.Series(np.array([*map(str, x.levels), None], dtype=object)[x.codes]) for x in labels
         )
-        return first.str.cat(others, sep=":")
+        return first.str.cat(pd.concat(others, axis=1), sep=":")
 
     def holds(self, series: "pd.Series[Any]") -> bool:
         """Whether a Series is one of the data's own columns, as ``data["id"]`` is."""
