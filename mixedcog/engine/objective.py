@@ -126,6 +126,10 @@ class Objective:
         """What is taken from the log-likelihood."""
         return sum(0.5 * float(point[x] @ s @ point[x]) for x, s in self.penalties.items())
 
+    def _is_usable(self, sign: float, value: float) -> bool:
+        """Where subjects had next to no chance of being selected, the ratio is only rounding."""
+        return bool(np.isfinite(value) and (sign > 0 or value > -100 * self.total_weight))
+
     def evaluate(self, point: Point) -> Evaluation:
         """The value, gradient and Hessian."""
         size, parts = point.layout.size, []
@@ -133,7 +137,7 @@ class Objective:
         for sign, likelihood in self.parts:
             centred, own, first, second = likelihood.evaluate(point)
             parts.append((sign, centred))
-            value += sign * own if np.isfinite(own) else -np.inf
+            value += sign * own if self._is_usable(sign, own) else -np.inf
             gradient += sign * first
             hessian += sign * second
         for name, matrix in self.penalties.items():
