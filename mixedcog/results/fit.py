@@ -175,6 +175,11 @@ class Fit:
         return None if integrated is None else integrated.variance_slopes
 
     @property
+    def curves(self) -> dict[str, dict[str, Any]]:
+        """What it keeps of each smooth curve."""
+        return self.estimate.integrated.curves if self.estimate.integrated else {}
+
+    @property
     def reml(self) -> bool:
         """Whether the variances come from restricted maximum likelihood."""
         return self.variance_slopes is not None
@@ -202,7 +207,7 @@ class Fit:
 
     @property
     def tvalues(self) -> pd.Series[float]:
-        """Wald statistics, z or under REML t; NaN for variances, masses and the link's parameters."""
+        """Wald's z, or t under REML; NaN for variances, masses and the link's parameters."""
         is_tested = [item.kind == "coefficient" for item in self.parameters.items]
         return (self.params / self.bse).where(np.array(is_tested, dtype=bool))
 
