@@ -8,6 +8,7 @@ from scipy import stats
 
 import mixedcog as mc
 from mixedcog.results.family_effects import family_effects
+from mixedcog.simulation import Population
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::statsmodels.tools.sm_exceptions.ConvergenceWarning"
@@ -224,6 +225,12 @@ def test_a_process_that_leaves_no_error_is_a_boundary():
     data["y"] = rng.normal(size=150)[data.id] + rng.normal(size=750)
     fit = mc.mixed_gamlss("y ~ t + (1|id)", data, family="normal", serial=mc.AR1("t")).fit()
     assert fit.converged and "sigma is at the boundary" in fit.findings[0].message
+
+
+def test_a_simulated_study_keeps_the_size_of_families():
+    fit = normal("families", DATA.assign(family=DATA.id // 2)).fit()
+    sample = Population.from_fit(fit).sample(400, rng=0)
+    assert sample.groupby("family").id.nunique().tolist() == [2] * 200
 
 
 def test_likelihood_ratio_tests():
