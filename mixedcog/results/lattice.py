@@ -65,7 +65,8 @@ class Lattice:
             owner = np.repeat(np.arange(len(firsts)), counts.astype(np.intp))
             starts = owner.searchsorted(np.arange(len(firsts)))
             steps = np.arange(len(owner)) - starts[owner] + _OFFSETS[0]
-            self._points, self._rows = low[owner] + spacing * steps, response.take(firsts[owner])
+            self._points: FloatArray = low[owner] + spacing * steps
+            self._rows = response.take(firsts[owner])
             self.table = self.tabulate(params)
             is_within = owner[len(_OFFSETS) :] == owner[: -len(_OFFSETS)]
             miss = _MISS * np.abs(np.diff(self.table, len(_OFFSETS), axis=0)[is_within]).max()
@@ -87,7 +88,7 @@ class Lattice:
         for degree in range(2, len(powers)):
             np.multiply(powers[degree - 1], powers[1], out=powers[degree])
         cell += starts[:, None]
-        self._columns = cell.reshape(-1, 1) + np.arange(len(_OFFSETS), dtype=np.int32)
+        self._columns = np.add.outer(cell.ravel(), np.arange(len(_OFFSETS), dtype=np.int32))
         self._shares = powers.T @ _BASIS
 
     def _matrix(self, shares: FloatArray, count: int) -> csr_array:
