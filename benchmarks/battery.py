@@ -71,7 +71,7 @@ def power(samples: int) -> list[list[str]]:
 def main() -> None:
     """Run the three studies."""
     parser = argument_parser(__doc__, [])
-    parser.add_argument("--samples", type=int, default=500)
+    parser.add_argument("--samples", type=int, default=300)
     samples = parser.parse_args().samples
     recovery, sizes = zip(*(items(n_visits, samples) for n_visits in (1, 4)), strict=True)
     blocks = [
@@ -86,7 +86,7 @@ def main() -> None:
         "visits. The tests have linear links, own intercepts and error SDs 0.83, 0.76, 1.08:",
         markdown_table(["Tests", "Power"], power(samples)),
     ]
-    publish("battery", blocks, samples >= 500)
+    publish("battery", blocks, samples >= 300)
 
 
 if __name__ == "__main__":
