@@ -87,4 +87,4 @@ class FollowUp:
         columns = {
             name: Labels(**x) if isinstance(x, dict) else x for name, x in state["columns"].items()
         }
-        return cls(**state | {"columns": columns})
+        return cls(columns, state["counts"], state["entry"], state["exit"], state["cause"])

@@ -43,7 +43,8 @@ def fitted_incidence(
     every, data, point = fit.model.rows.follow_up, fit.model.grouped, fit.point
     assert every is not None
     first, last = every.entry[subjects].min(), every.exit[subjects].max()
-    lead = np.linspace(part.baseline.origin, first, 25)[:-1] if first > part.baseline.origin else []
+    origin = part.baseline.origin
+    lead = np.linspace(origin, first, 24 * int(first > origin), endpoint=False)
     edges = np.r_[lead, np.linspace(first, last, _STEPS + 1)]
     kept = np.unique(np.linspace(0, len(subjects) - 1, min(len(subjects), _MOST)).astype(np.intp))
     own = data.columns.get(COVARIANCE, slice(0, 0))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
@@ -179,7 +180,7 @@ def survivor_totals(
     rows = np.arange(len(cell))
     found, alive = among_survivors(quantity, targets, slice(None), None, True)
     share = weights * np.exp(alive.value)
-    summing = csr_array((share, (rows, cell)))
+    summing: Any = csr_array((share, (rows, cell)))
     moved = found.jacobian[:, 0] + found.value * alive.jacobian
     return (
         Estimand(found.value[0] @ summing, moved @ summing),

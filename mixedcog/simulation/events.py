@@ -73,10 +73,11 @@ def with_stand_in_events(
     if event.time is not None:
         # Events are spread over the follow-up, and end the visits.
         first = template[event.time].groupby(subject).transform("min")
-        first = np.maximum(first, template[surv.entry]) if surv.entry else first
+        first = first.clip(lower=template[surv.entry]) if surv.entry else first
         share = generator(0).uniform(0.05, 1.0, subject.max() + 1)[subject]
         exit = exit.where(fate == 0, first + share * (exit - first))
-    return template.assign(**{surv.exit: exit, surv.status: every.array.take(fate)})
+    columns: dict[str, Any] = {surv.exit: exit, surv.status: every.array.take(fate)}
+    return template.assign(**columns)
 
 
 def as_fatal(structure: Structure, part: EventPart) -> Structure:
@@ -93,7 +94,7 @@ def planned_visits(model: Model, part: EventPart) -> pd.DataFrame:
     follow_up, frame, subject = uncensored(rows.follow_up, generator(0)), rows.frame, rows.subject
     if time is not None:
         by_subject = frame[time].groupby(subject)
-        gap = np.diff(follow_up.columns[time])[np.diff(follow_up.subject) == 0]  # type: ignore[arg-type]
+        gap = np.diff(np.asarray(follow_up.columns[time]))[np.diff(follow_up.subject) == 0]
         every = float(np.median(gap[gap > 0])) if (gap > 0).any() else np.inf
         last = by_subject.idxmax().to_numpy()
         who, since = subject[last], frame[time].to_numpy()[last]
@@ -140,7 +141,7 @@ def after_fates(
     event, surv = part.option, part.option.surv
     visits, subject = visits[subject >= 0], subject[subject >= 0]
     statuses = pd.Series([_censored_status(event, part.statuses), *part.statuses])
-    columns = {
+    columns: dict[str | None, Any] = {
         surv.entry: follow_up.entry[subject],
         surv.exit: follow_up.exit[subject],
         surv.status: statuses.array.take(follow_up.cause[subject]),

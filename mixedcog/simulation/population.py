@@ -127,6 +127,7 @@ class Population:
                 "parameters yourself, use Population.from_params."
             )
         model = results.model
+        assert isinstance(model, MixedModel)
         design = model.structure.design
         if cohort is None:
             if not model.has_data:

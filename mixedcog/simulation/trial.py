@@ -146,7 +146,9 @@ def _pilot_model(
     except (TypeError, ValueError) as error:
         error.add_note(f"This arose in building the model {name!r}.")
         raise
-    return built.model if isinstance(built, MixedResults) else built
+    model = built.model if isinstance(built, MixedResults) else built
+    assert isinstance(model, MixedModel)
+    return model
 
 
 def _no_such_term(opening: str, terms: list[str], known: Mapping[str, str]) -> ValueError:

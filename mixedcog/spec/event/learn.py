@@ -174,8 +174,8 @@ def _origin(event: Event, subjects: Subjects, follow_up: FollowUp) -> float:
                 )
     if event.baseline != "weibull":
         return origin
-    name, start = (surv.entry, entry) if surv.entry else (surv.exit, exit)
-    if (negative := is_timed & (start < 0)).any():
+    name, lowest = (surv.entry, entry) if surv.entry else (surv.exit, exit)
+    if (negative := is_timed & (lowest < 0)).any():
         raise FormulaError(
             f"A Weibull baseline counts from time 0, but {name!r} is negative for "
             f'{subjects.first(negative)[1]}. Move the origin of time, or use baseline="splines".'
@@ -235,13 +235,13 @@ def _knots(event: Event, follow_up: FollowUp, weights: FloatArray, origin: float
         shares = np.arange(1, inner + 1) / (inner + 1)
         times, counts = follow_up.exit[ended], weights[ended]
         found = np.unique(np.quantile(times, shares, weights=counts, method="inverted_cdf"))
-        return np.r_[origin, found[found < times.max()], latest]
+        return np.array([origin, *found[found < times.max()], latest])
     if inner and not origin < inner[0] <= inner[-1] < latest:
         raise ValueError(
             f"The event's knots must lie inside the follow-up, {origin:.6g} to {latest:.6g}; got "
             f"{list(inner)}."
         )
-    return np.r_[origin, inner, latest]
+    return np.array([origin, *inner, latest])
 
 
 def _learn_part(

@@ -222,8 +222,11 @@ class EventPart(Part):
             nodes = self.nodes(coding, follow_up, start, follow_up.exit)
         ended = np.flatnonzero(follow_up.cause)
         at = nodes.subject.searchsorted(ended, "right")
-        ends = ended, follow_up.exit[ended], 0.0
-        every = Nodes(*(np.insert(x, at, end) for x, end in zip(nodes, ends, strict=True)))  # type: ignore[arg-type]
+        every = Nodes(
+            np.insert(nodes.subject, at, ended),
+            np.insert(nodes.time, at, follow_up.exit[ended]),
+            np.insert(nodes.weight, at, 0.0),
+        )
         cause = np.insert(np.zeros_like(nodes.subject), at, follow_up.cause[ended])
         blocks = self.blocks_at(coding, follow_up, every, cause)
         if not is_exact:
@@ -304,7 +307,7 @@ class EventPart(Part):
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        nested = {
+        nested: dict[str, Any] = {
             "option": Event(**state["option"]),
             "baseline": Baseline(**state["baseline"]),
             "tally": Tally(**state["tally"]),
