@@ -138,6 +138,8 @@ def _facts(fit: Fit) -> Iterator[tuple[str, str]]:
         "robust": "robust (a sandwich over subjects)",
         "rivals": "resampling of subjects, across rival maxima",
     }
+    if any(grouping.kind == "family" for grouping in design.groupings):
+        methods["robust"] = "robust (a sandwich over families)"
     if outer_groups(structure):
         methods["robust"] = "robust (a sandwich over the outermost groups)"
     if fit.reml:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from mixedcog._typing import BoolArray, FloatArray, IntArray
+from mixedcog.engine.segments import Segments
 from mixedcog.formula.columns import read_numbers
 from mixedcog.formula.subjects import check_weights, subject_weights
 from mixedcog.formula.table import Table
@@ -215,6 +216,8 @@ class VisitTable:
         turn, again and again, so that a balanced plan stays balanced.
     weights : str, optional
         A column, constant within a subject, in proportion to which subjects are drawn.
+    families : str, optional
+        A column of small groups of subjects, such as twins, who are then drawn together.
     """
 
     def __init__(
@@ -224,6 +227,7 @@ class VisitTable:
         *,
         resample: bool = True,
         weights: str | None = None,
+        families: str | None = None,
     ) -> None:
         table = Table(data)
         subject: IntArray = np.arange(table.n_rows)
@@ -237,6 +241,12 @@ class VisitTable:
         self._counts = np.bincount(subject[order])
         self._starts = self._counts.cumsum() - self._counts
         self._chances: FloatArray | None = None
+        family: IntArray = np.arange(len(self._counts))
+        if families is not None:
+            codes = pd.factorize(table.ids(families), use_na_sentinel=False)[0]
+            family = np.unique(codes[order[self._starts]], return_inverse=True)[1]
+        self._families = families and (table.find(families) or families.split(":")[-1])
+        self._members, self._sizes = np.argsort(family, kind="stable"), np.bincount(family)
         if weights is not None:
             if not resample:
                 raise ValueError("weights apply only when subjects are drawn: resample=True.")
@@ -244,22 +254,26 @@ class VisitTable:
             check_weights(weights, values, whole=False)
             ids = pd.Index(table.column(groups or weights).iloc[order[self._starts]])
             by_subject = subject_weights(weights, values, subject[order], ids)
-            self._chances = by_subject / by_subject.sum()
+            by_family = np.bincount(family, by_subject) / self._sizes
+            self._chances = by_family / by_family.sum()
 
     def __call__(self, n_subjects: int, rng: Seed = None) -> pd.DataFrame:
         """The visits of ``n_subjects``, numbered from 1. A repeat counts as a new subject."""
-        n_subjects, known = check_count("n_subjects", n_subjects), len(self._counts)
-        chosen = (
+        n_subjects, known = check_count("n_subjects", n_subjects), len(self._sizes)
+        drawn = (
             generator(rng).choice(known, n_subjects, p=self._chances)
             if self._resample
             else np.arange(n_subjects) % known
         )
+        chosen = self._members[Segments(self._sizes).rows_of(drawn)[:n_subjects]]
         counts = self._counts[chosen]
         subject = np.repeat(np.arange(n_subjects), counts)
         shift = self._starts[chosen] - (counts.cumsum() - counts)
         visits = self._visits.take(np.arange(len(subject)) + shift[subject]).reset_index(drop=True)
         if self._groups is not None:
             visits[self._groups] = subject + 1
+        if self._families:
+            visits[self._families] = Segments(self._sizes[drawn]).subject[subject] + 1
         return visits
 
     def __repr__(self) -> str:

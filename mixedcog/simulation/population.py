@@ -137,7 +137,10 @@ class Population:
             weights = design.weights or design.freq_weights
             event = event_of(model.structure.parts)
             visits = planned_visits(model, event) if event else model.rows.frame
-            cohort = VisitTable(visits, design.group, weights=weights)
+            families = (":".join(x.columns) for x in design.groupings if x.kind == "family")
+            cohort = VisitTable(
+                visits, design.group, weights=weights, families=next(families, None)
+            )
         population = cls(
             model, {**results.params, **dict({} if params is None else params)}, cohort
         )
