@@ -97,7 +97,9 @@ class _Averager:
             total, count = survivor_totals(self.quantity, targets, cell, weights)
         else:
             total = totals(self.quantity, targets.data, cell, weights)
-            count = Estimand(np.bincount(cell, weights), np.zeros_like(total.jacobian))
+            count = Estimand(
+                np.bincount(cell, weights).astype(float), np.zeros_like(total.jacobian)
+            )
         return Estimand(
             np.stack([total.value, count.value]), np.stack([total.jacobian, count.jacobian], axis=1)
         )

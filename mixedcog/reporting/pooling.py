@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, overload
 
 import numpy as np
@@ -102,11 +102,13 @@ class PooledResults:
 
     def marginal_means(self, *args: Any, **kwargs: Any) -> Estimates:
         """Each fit's ``marginal_means``, pooled."""
-        return pool([takes_test(marginal_means)(fit, *args, **kwargs) for fit in self.fits])
+        method: Callable[..., Estimates] = takes_test(marginal_means)
+        return pool([method(fit, *args, **kwargs) for fit in self.fits])
 
     def slopes(self, *args: Any, **kwargs: Any) -> Estimates:
         """Each fit's ``slopes``, pooled."""
-        return pool([takes_test(slopes)(fit, *args, **kwargs) for fit in self.fits])
+        method: Callable[..., Estimates] = takes_test(slopes)
+        return pool([method(fit, *args, **kwargs) for fit in self.fits])
 
     def summary(self, alpha: float = 0.05) -> Report:
         """The pooled estimates, as text, HTML or LaTeX."""
