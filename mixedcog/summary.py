@@ -138,6 +138,8 @@ def _facts(fit: Fit) -> Iterator[tuple[str, str]]:
         "robust": "robust (a sandwich over subjects)",
         "rivals": "resampling of subjects, across rival maxima",
     }
+    if any(grouping.kind == "family" for grouping in design.groupings):
+        methods["robust"] = "robust (a sandwich over families)"
     if outer_groups(structure):
         methods["robust"] = "robust (a sandwich over the outermost groups)"
     if fit.reml:
@@ -163,7 +165,7 @@ def _parameter_table(
         alpha,
         np.asarray(fit.pvalues, float)[where] if "coefficient" in kinds else None,
         bounds_of(fit, where, alpha),
-        fit.df_denom.to_numpy()[where],
+        np.asarray(fit.df_denom, float)[where],
     )
 
 
