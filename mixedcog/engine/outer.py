@@ -10,13 +10,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from mixedcog._typing import FloatArray, Index, IntArray
-from mixedcog.engine.block import Linear
+from mixedcog.engine.block import Block, Linear
 from mixedcog.engine.likelihood import Likelihood
 from mixedcog.engine.mixture import mix, mixed_derivatives
 from mixedcog.engine.objective import Objective
@@ -59,7 +59,7 @@ class _SlottedLinear(SharedLinear):
 
     def centre(self, point: Point) -> FloatArray:
         assert isinstance(point, _ShiftedPoint)
-        return super().centre(point) + point.shifts[self.codes[0]]
+        return np.asarray(super().centre(point) + point.shifts[self.codes[0]])
 
 
 def _slotted(objective: Objective, unit: float) -> tuple[Objective, IntArray]:
@@ -76,10 +76,11 @@ def _slotted(objective: Objective, unit: float) -> tuple[Objective, IntArray]:
     by_slot = np.zeros((len(codes), slot.max() + 1, n), np.intp)
     by_slot[:, slot, subject] = codes
 
-    slotted, ends = {}, np.cumsum([len(own) for own, _, _ in found])
+    slotted: dict[tuple[Block, Linear], Linear] = {}
+    ends = np.cumsum([len(own) for own, _, _ in found])
     for (subject, block, linear), own in zip(found, np.split(slot, ends[:-1]), strict=True):
         design = np.vstack([linear.design, unit * (own == np.c_[: by_slot.shape[1]])])
-        changes = {"groups": (*linear.groups, _SLOTS), "design": design}
+        changes: dict[str, Any] = {"groups": (*linear.groups, _SLOTS), "design": design}
         changes["codes"] = (own * n + subject)[None]
         slotted[block, linear] = _SlottedLinear(**vars(linear) | changes)
 

@@ -57,12 +57,12 @@ class Integral:
     @cached_property
     def members(self) -> FloatArray:
         """Indicators of each set's coefficients, (sets, coefficients)."""
-        return 1.0 * (self.sets == np.arange(self.sets.max(initial=-1) + 1)[:, None])
+        return np.asarray(self.sets == np.arange(self.sets.max(initial=-1) + 1)[:, None], float)
 
     @cached_property
     def basis(self) -> FloatArray:
         """W beside O."""
-        return np.c_[self.inner, self.outer]
+        return np.hstack([self.inner, self.outer])
 
 
 class Quadratic(NamedTuple):
@@ -85,7 +85,7 @@ class Quadratic(NamedTuple):
         basis, own = integral.basis, integral.reading @ expansion.x
         gradient, information = gradient @ basis, -basis.T @ hessian @ basis
         pull = information[:, : len(own)] @ own
-        value -= own @ (gradient + pull / 2)[: len(own)]
+        value -= float(own @ (gradient + pull / 2)[: len(own)])
         return cls(expansion, own, float(value), gradient + pull, information)
 
 
@@ -125,7 +125,7 @@ class Laplace:
 
     @cached_property
     def _shrinking(self) -> FloatArray:
-        return np.eye(len(self.mode)) - self.covariance @ self._information
+        return np.asarray(np.eye(len(self.mode)) - self.covariance @ self._information)
 
     @cached_property
     def _residual(self) -> FloatArray:

@@ -42,7 +42,7 @@ class Place(NamedTuple):
     @property
     def units(self) -> FloatArray:
         """The length of an ordinary step in each."""
-        return np.r_[np.ones(self.laplace.integral.outer.shape[1]), self.laplace.in_sds[2]]
+        return np.append(np.ones(self.laplace.integral.outer.shape[1]), self.laplace.in_sds[2])
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,12 +126,16 @@ class _Loop:
         laplace, dense = place.laplace, slice(self.integral.n_dense)
         hessian, lengths = laplace.derivatives[1].copy(), place.units * _DIFFERENCE
         slopes = np.zeros((len(lengths), dense.stop, dense.stop))
+        v = self.integral.outer.shape[1]
         for k, step in enumerate(np.diag(lengths)):
-            if np.isfinite((near := self.place(self.laplace(*laplace.moved(step, 0.0)))).value):
-                hessian[k] = (near.gradient - place.gradient) / lengths[k]
-                slopes[k] = (near.laplace.covariance - laplace.covariance)[dense, dense] / lengths[
-                    k
-                ]
+            # The information does not depend on the SDs, so their own derivatives are known.
+            x, sds = laplace.moved(step, 0.0)
+            near = self.laplace(x, sds) if k < v else Laplace(self.integral, laplace.quadratic, sds)
+            if np.isfinite(near.value):
+                slopes[k] = (near.covariance - laplace.covariance)[dense, dense] / lengths[k]
+            if k < v and np.isfinite((there := self.place(near)).value):
+                hessian[k] = (there.gradient - place.gradient) / lengths[k]
+        hessian[v:, :v] = hessian[:v, v:].T
         return (hessian + hessian.T) / 2, slopes
 
     def approach(self, x: FloatArray, sds: FloatArray) -> Laplace:

@@ -82,7 +82,7 @@ def log_score_unit(structure: Structure, x: FloatArray) -> Jet:
     theta, link = Jet.variables(x), structure.link
     if not isinstance(link, KnownShape):
         return theta.constant(0.0)
-    return -theta[structure.layout.slices[LINK].start + 1].softplus().log() + np.log(link.sd)
+    return -theta[structure.layout.slices[LINK].start + 1].softplus().log() + float(np.log(link.sd))
 
 
 def _flat_prior(

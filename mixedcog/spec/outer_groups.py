@@ -97,7 +97,7 @@ class OuterGroups(Part):
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        return cls(**state | {"groupings": tuple(Grouping(*x) for x in state["groupings"])})
+        return cls(tuple(Grouping(*x) for x in state["groupings"]), state["counts"], state["unit"])
 
 
 @dataclass(frozen=True, eq=False)
