@@ -1,20 +1,33 @@
-# Times one R peer on PAQUID, for peers.py:
+# Times one R peer, for peers.py:
 #
-#     Rscript peers.R JOB paquid.csv MAX_REPEATS REPEAT_SECONDS
+#     Rscript peers.R JOB DATA_DIRECTORY MAX_REPEATS REPEAT_SECONDS
 #
 # The last line printed is "seconds,log-likelihood,version", or "absent" if the package is not
-# installed. A fit is timed from formula and data frame to standard errors, by maximum likelihood.
+# installed. A fit is timed from formula and data frame to standard errors, by maximum likelihood
+# unless its job says otherwise.
 
 arguments <- commandArgs(trailingOnly = TRUE)
 max_repeats <- as.integer(arguments[3])
 repeat_seconds <- as.numeric(arguments[4])
 
-paquid <- read.csv(arguments[2])
-paquid <- paquid[!is.na(paquid$MMSE), c("ID", "MMSE", "age", "CEP")]
+read <- function(name) read.csv(file.path(arguments[2], paste0(name, ".csv")))
+
+paquid <- read("paquid")
 paquid$t <- (paquid$age - 65) / 10
+fluency <- paquid[!is.na(paquid$IST), c("ID", "IST", "age", "t", "CEP")]
+paquid <- paquid[!is.na(paquid$MMSE), c("ID", "MMSE", "t", "CEP")]
 paquid$wrong <- 30 - paquid$MMSE
 paquid$level <- ordered(paquid$MMSE)
 paquid$subject <- factor(paquid$ID)
+
+hads <- read("hads")
+items <- hads[!duplicated(hads$ID), startsWith(names(hads), "hads_")]
+items <- items[rowSums(!is.na(items)) > 0, ]
+
+schools <- read("egsingle")
+schools$grade <- cut(schools$math, c(-Inf, -2:2, Inf), ordered_result = TRUE)
+schools$child <- factor(schools$childid)
+schools$school <- factor(schools$schoolid)
 
 finish <- function(fit) {
   vcov(fit)
@@ -25,27 +38,43 @@ fit_tmb <- function(formula, family) finish(glmmTMB(formula, paquid, family = fa
 counts <- cbind(MMSE, wrong) ~ t * CEP + (t | subject)
 
 fit_lcmm <- function(link, random = ~t) {
-  lcmm(MMSE ~ t * CEP, random = random, subject = "ID", link = link, data = paquid, verbose = FALSE)
+  lcmm(
+    MMSE ~ t * CEP,
+    random = random, subject = "ID", link = link, data = paquid, verbose = FALSE,
+    computeDiscrete = FALSE
+  )
 }
 
-# `run` is timed and returns the log-likelihood. It is given the result of `prepare`, which is not.
-job <- function(package, run, prepare = function() NULL) {
-  list(package = package, run = run, prepare = prepare)
+fit_lmer <- function(formula, data) {
+  finish(lmer(formula, data, REML = FALSE, control = lmerControl(calc.derivs = FALSE)))
 }
+
+# `run` is timed and returns the log-likelihood.
+job <- function(package, run) list(package = package, run = run)
 
 jobs <- list(
   # Laplace: clmm has no quadrature for a random slope.
-  clmm = job("ordinal", function(...) {
+  clmm = job("ordinal", function() {
     finish(clmm(level ~ t * CEP + (t | subject), data = paquid, link = "probit"))
   }),
-  lmer = job("lme4", function(...) {
-    control <- lmerControl(calc.derivs = FALSE)
-    finish(lmer(MMSE ~ t * CEP + (t | subject), paquid, REML = FALSE, control = control))
+  clmm_schools = job("ordinal", function() {
+    finish(clmm(grade ~ year + (1 | child) + (1 | school), data = schools, link = "probit"))
   }),
-  tmb_binomial = job("glmmTMB", function(...) fit_tmb(counts, binomial())),
-  tmb_betabinomial = job("glmmTMB", function(...) fit_tmb(counts, betabinomial())),
+  lmer = job("lme4", function() fit_lmer(MMSE ~ t * CEP + (t | subject), paquid)),
+  lmer_schools = job("lme4", function() {
+    fit_lmer(math ~ year + lowinc + (year | child) + (1 | school), schools)
+  }),
+  mirt = job("mirt", function() {
+    extract.mirt(mirt(items, 1, "graded", SE = TRUE, verbose = FALSE), "logLik")
+  }),
+  gamm = job("mgcv", function() {
+    formula <- IST ~ s(age, bs = "cr") + CEP
+    finish(gamm(formula, random = list(ID = ~t), data = fluency, method = "REML")$lme)
+  }),
+  tmb_binomial = job("glmmTMB", function() fit_tmb(counts, binomial())),
+  tmb_betabinomial = job("glmmTMB", function() fit_tmb(counts, betabinomial())),
   # Standard errors would need refit(), which is left out in flexmix's favour.
-  flexmix = job("flexmix", function(...) {
+  flexmix = job("flexmix", function() {
     fit <- stepFlexmix(
       cbind(MMSE, wrong) ~ t | subject,
       data = paquid, k = 8, nrep = 5, verbose = FALSE, control = list(minprior = 0),
@@ -53,32 +82,26 @@ jobs <- list(
     )
     fit@logLik
   }),
-  gamlss_mx = job("gamlss.mx", function(...) {
+  gamlss_mx = job("gamlss.mx", function() {
     fit <- gamlssNP(
       cbind(MMSE, wrong) ~ t * CEP,
-      random = ~ t | subject, data = paquid, family = BB, K = 8, mixture = "np",
+      random = ~ t | subject, data = paquid, family = BB, K = 4, mixture = "np",
       control = NP.control(trace = FALSE), plot.opt = 0
     )
     -deviance(fit) / 2
   }),
-  lcmm_threshold = job("lcmm", function(...) fit_lcmm("thresholds", ~1)$loglik),
-  lcmm_beta = job("lcmm", function(...) fit_lcmm("beta")$loglik),
-  lcmm_splines = job("lcmm", function(...) fit_lcmm("5-quant-splines")$loglik),
-  lcmm_classes = job("lcmm", function(...) {
+  lcmm_threshold = job("lcmm", function() fit_lcmm("thresholds", ~1)$loglik),
+  lcmm_beta = job("lcmm", function() fit_lcmm("beta")$loglik),
+  lcmm_splines = job("lcmm", function() fit_lcmm("5-quant-splines")$loglik),
+  lcmm_classes = job("lcmm", function() {
     fit <- gridsearch(
       lcmm(
         MMSE ~ t * CEP,
         random = ~t, mixture = ~t, ng = 3, subject = "ID", link = "beta", data = paquid,
-        verbose = FALSE
+        verbose = FALSE, computeDiscrete = FALSE
       ),
       rep = 20, maxiter = 15, minit = fit_lcmm("beta")
     )
-    fit$loglik
-  }),
-  lcmm_bands = job("lcmm", prepare = function() {
-    lcmm(MMSE ~ t * CEP, random = ~t, subject = "ID", link = "beta", data = paquid, verbose = FALSE)
-  }, run = function(fit) {
-    predictY(fit, data.frame(t = seq(0.1, 3, length.out = 100), CEP = 1), "t", draws = TRUE)
     fit$loglik
   })
 )
@@ -90,12 +113,11 @@ if (!suppressMessages(require(chosen$package, character.only = TRUE, quietly = T
 }
 
 # The same repeat rule as measure() in common.py.
-prepared <- chosen$prepare()
 times <- numeric()
 while (length(times) < max_repeats && sum(times) < repeat_seconds) {
   set.seed(1)
   start <- Sys.time()
-  loglike <- chosen$run(prepared)
+  loglike <- chosen$run()
   times <- c(times, as.numeric(Sys.time() - start, units = "secs"))
 }
 version <- paste(chosen$package, packageVersion(chosen$package), "on R", getRversion())
