@@ -21,6 +21,7 @@ from typing import Any, Generic, TypeVar
 import joblib
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 import mixedcog as mc
 from mixedcog.datasets import ageing_cohort
@@ -47,6 +48,28 @@ def simulated_study(n_subjects: int) -> Study:
     """The bundled cohort at any size, with time in decades from age 65."""
     cohort = ageing_cohort(n_subjects)
     return Study(cohort[["id", "mmse", "educ"]].assign(t=(cohort["age"] - 65) / 10))
+
+
+def shaped_study(
+    visits: int = 6, covariates: int = 0, effects: int = 2, levels: int = 31, subjects: int = 500
+) -> Study:
+    """A balanced cohort with a ceiling. Its random effects past the second are on covariates."""
+    rng = np.random.default_rng(0)
+    subject = np.repeat(np.arange(subjects), visits)
+    t = (rng.uniform(0, 1, (subjects, 1)) + np.linspace(0, 2, visits)).ravel()
+    educ = rng.integers(0, 2, subjects)[subject]
+    names = [f"x{j}" for j in range(max(covariates, effects - 2))]
+    x = rng.standard_normal((len(subject), len(names)))
+
+    z = np.column_stack([np.ones_like(t), t, x[:, : effects - 2]])
+    u = rng.standard_normal((subjects, effects)) * np.r_[1.2, np.full(effects - 1, 0.6)]
+    level = -1.2 * t + 1.3 * educ + 0.1 * x.sum(axis=1) + (z * u[subject]).sum(axis=1)
+    score = np.floor(levels * expit(2 + 0.6 * (level + rng.standard_normal(len(subject)))))
+
+    data = pd.DataFrame(x, columns=names).assign(id=subject, t=t, educ=educ, mmse=score)
+    fixed = " + ".join(["t*educ", *names])
+    random = " + ".join(["t", *names[: effects - 2]])
+    return Study(data, f"mmse ~ {fixed} + ({random}|id)", (0, levels - 1))
 
 
 def new_rows(study: Study, n_rows: int) -> pd.DataFrame:

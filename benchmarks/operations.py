@@ -12,15 +12,12 @@ from typing import Any
 import common
 import matplotlib
 import matplotlib.pyplot as plt
-import numpy as np
 import pandas as pd
-from common import Study
-from scipy.special import expit
+from common import Study, shaped_study
 
 import mixedcog as mc
 
 SIZES = (50, 500, 10_000, 100_000)
-SHAPE_SUBJECTS = 500
 PATIENCE_SECONDS = 4.0
 FIT_REPEAT_SECONDS = 0.3
 
@@ -169,26 +166,6 @@ SHAPE_OPERATIONS = (
 )
 
 
-def shaped_study(visits: int = 6, covariates: int = 0, effects: int = 2, levels: int = 31) -> Study:
-    """A balanced cohort with a ceiling. Its random effects past the second are on covariates."""
-    rng = np.random.default_rng(0)
-    subject = np.repeat(np.arange(SHAPE_SUBJECTS), visits)
-    t = (rng.uniform(0, 1, (SHAPE_SUBJECTS, 1)) + np.linspace(0, 2, visits)).ravel()
-    educ = rng.integers(0, 2, SHAPE_SUBJECTS)[subject]
-    names = [f"x{j}" for j in range(max(covariates, effects - 2))]
-    x = rng.standard_normal((len(subject), len(names)))
-
-    z = np.column_stack([np.ones_like(t), t, x[:, : effects - 2]])
-    u = rng.standard_normal((SHAPE_SUBJECTS, effects)) * np.r_[1.2, np.full(effects - 1, 0.6)]
-    level = -1.2 * t + 1.3 * educ + 0.1 * x.sum(axis=1) + (z * u[subject]).sum(axis=1)
-    score = np.floor(levels * expit(2 + 0.6 * (level + rng.standard_normal(len(subject)))))
-
-    data = pd.DataFrame(x, columns=names).assign(id=subject, t=t, educ=educ, mmse=score)
-    fixed = " + ".join(["t*educ", *names])
-    random = " + ".join(["t", *names[: effects - 2]])
-    return Study(data, f"mmse ~ {fixed} + ({random}|id)", (0, levels - 1))
-
-
 SHAPES: dict[str, Callable[[], Study]] = {
     "6 visits": shaped_study,
     "50 visits": partial(shaped_study, visits=50),
@@ -295,7 +272,7 @@ def main() -> None:
     if shapes:
         blocks += [
             table(shapes, shape_names),
-            f"Each shape has {SHAPE_SUBJECTS} subjects and changes one thing in the first column's "
+            "Each shape has 500 subjects and changes one thing in the first column's "
             "design: 6 visits, 2 random effects and 31 score levels.",
         ]
     if not options.only or "import" in options.only:

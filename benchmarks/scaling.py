@@ -13,6 +13,7 @@ import common
 import numpy as np
 from common import Measurement, format_amount, format_seconds
 
+
 SMALL, LARGE, HUGE = 10_000, 100_000, 1_000_000
 MAIN_MODELS = ("threshold", "beta")
 
@@ -117,6 +118,15 @@ def check_growth() -> Iterator[Check]:
         yield time_ratio(label, isolated(model, LARGE).seconds, isolated(model, SMALL).seconds, 11)
 
 
+def check_visits() -> Iterator[Check]:
+    """Ten times the visits, for every link and family."""
+    few, many = (common.shaped_study(visits, subjects=100) for visits in (20, 200))
+    for model in (*common.LINKS, *common.FAMILIES):
+        short, long = (common.measure(partial(common.fit, model, x), 0.3) for x in (few, many))
+        label = f"{model}, 100 subjects: 200 visits against 20"
+        yield time_ratio(label, long.seconds, short.seconds, 12)
+
+
 def check_huge() -> Iterator[Check]:
     """A million subjects."""
     for model in MAIN_MODELS:
@@ -167,6 +177,7 @@ def check_bands() -> Iterator[Check]:
 CHECKS: dict[str, Callable[[], Iterator[Check]]] = {
     "large": check_large,
     "growth": check_growth,
+    "visits": check_visits,
     "huge": check_huge,
     "mass-points": check_mass_points,
     "cores": check_cores,
@@ -175,10 +186,10 @@ CHECKS: dict[str, Callable[[], Iterator[Check]]] = {
     "bands": check_bands,
 }
 NOTES = """\
-The data are the simulated cohort (5.6 visits a subject), with a random slope. Each measurement has
-a process of its own, and memory is that process's peak, interpreter and data included. Predictions
-and bands are from a threshold fit to 500 subjects. A result's difference is the largest, over the
-log-likelihood and the parameters, of `|a - b| / (1 + |b|)`."""
+The data are the simulated cohort (5.6 visits a subject), with a random slope; comparisons by number
+of visits use balanced data. Memory is the peak of a process that did nothing else, interpreter and
+data included. Predictions and bands are from a threshold fit to 500 subjects. A result's difference
+is the largest, over the log-likelihood and the parameters, of `|a - b| / (1 + |b|)`."""
 
 
 def main() -> None:
