@@ -265,6 +265,5 @@ def _provenance(name: str) -> str:
     libraries = ", ".join(f"{p} {version(p)}" for p in ("numpy", "scipy", "pandas", "statsmodels"))
     return (
         f"Measured by `python benchmarks/{name}.py` on {processor}, {joblib.cpu_count()} cores, "
-        f"{platform.system()}; Python {platform.python_version()}, mixedcog {mc.__version__}, "
-        f"{libraries}."
+        f"{platform.system()}; Python {platform.python_version()}, {libraries}."
     )

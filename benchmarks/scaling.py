@@ -13,7 +13,6 @@ import common
 import numpy as np
 from common import Measurement, format_amount, format_seconds
 
-
 SMALL, LARGE, HUGE = 10_000, 100_000, 1_000_000
 MAIN_MODELS = ("threshold", "beta")
 

@@ -52,7 +52,7 @@ def run_tasks(
         Takes one task. Warnings in other processes are lost, so it should return a status.
     tasks : iterable
     n_jobs : int or None
-        The number of workers; -1 is one a core. None is 1, unless the call is inside
+        The number of workers; -1 uses every core. None is 1, unless the call is inside
         ``joblib.parallel_config``, whose backend is always honoured.
     description : str
         The label of the progress bar.
@@ -61,7 +61,7 @@ def run_tasks(
 
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(
-            f"n_jobs must be a number of workers, -1 for one a core, or None; got {n_jobs!r}."
+            f"n_jobs must be a number of workers, -1 for every core, or None; got {n_jobs!r}."
         )
     tasks = list(tasks)
     try:

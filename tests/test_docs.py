@@ -11,13 +11,21 @@ import numpy as np
 import pytest
 
 import mixedcog as mc
+from mixedcog.formula.bases import MAX_DEGREE
+from mixedcog.formula.battery import MAX_TESTS
 from mixedcog.formula.errors import MAX_COLUMNS
+from mixedcog.formula.smooths import MOST_CURVES, MOST_KNOTS
 from mixedcog.mixing.base import MAX_COMPONENTS
 from mixedcog.numerics.rules import MAX_DIMENSIONS
 from mixedcog.observation.grid import MAX_SCORES
 from mixedcog.observation.outcome import MAX_SIZE
 from mixedcog.observation.splines import MAX_KNOTS
 from mixedcog.observation.threshold import MAX_LEVELS
+from mixedcog.results.standard import MAX_COMBINATIONS
+from mixedcog.spec.event.option import MAX_KNOTS as MAX_HAZARD_KNOTS
+from mixedcog.spec.event.reading import MAX_CAUSES
+from mixedcog.spec.levels import MOST_EFFECTS
+from mixedcog.spec.outer_groups import MOST_CROSSED, MOST_LEVELS
 
 ROOT = Path(__file__).resolve().parents[1]
 FALSE_FINDING = "age:educ is a finding of the linear link alone"
@@ -123,8 +131,10 @@ def test_the_api_reference_has_every_public_name():
 
 def test_the_stated_limits_are_those_enforced():
     stated = [float(row[1].replace(",", "")) for row in table_rows("docs/limits.md", "Sizes")]
-    enforced = [MAX_LEVELS, MAX_DIMENSIONS, MAX_COMPONENTS, MAX_KNOTS, MAX_COLUMNS]
-    assert stated == [*enforced, MAX_SCORES - 1, MAX_SIZE]
+    enforced = [MAX_LEVELS, MAX_TESTS, MAX_DIMENSIONS, MOST_EFFECTS, MOST_CROSSED, MOST_LEVELS]
+    enforced += [MAX_COMPONENTS, MAX_CAUSES, MAX_KNOTS, MAX_HAZARD_KNOTS, MOST_KNOTS, MOST_CURVES]
+    enforced += [MAX_DEGREE, MAX_COLUMNS, MAX_COMBINATIONS, MAX_SCORES - 1, MAX_SIZE]
+    assert stated == enforced
 
 
 def test_the_listed_formula_terms_are_accepted(cohort):

@@ -111,7 +111,7 @@ def bootstrap_lr_test(
     rng : int or numpy.random.Generator, optional
         The seed.
     n_jobs : int, optional
-        The number of worker processes; -1 is one a core. It does not change the result.
+        The number of worker processes; -1 uses every core. It does not change the result.
 
     Returns
     -------

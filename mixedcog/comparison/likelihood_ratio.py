@@ -181,5 +181,5 @@ def lr_test(small: MixedResults, large: MixedResults) -> LikelihoodRatioTest:
         boundary,
         describe(small),
         describe(large),
-        rival_scale(small, large),
+        rival_scale(small, large, bool(boundary)),
     )

@@ -70,7 +70,8 @@ def choose_subject(
     repeated rows.
     """
     bars = {bar.group: bar for bar in parsed.bars}
-    spelt = {name: ":".join(map(table.require, bar.columns)) for name, bar in bars.items()}
+    # A table that lacks every column is better told about its score, later.
+    spelt = {name: ":".join(table.find(x) or x for x in bar.columns) for name, bar in bars.items()}
     given = [] if groups is None else [table.require(groups)]
     names = list(dict.fromkeys([*spelt.values(), *given]))
     if len(names) < 2 and all(len(bar.columns) == 1 for bar in parsed.bars):

@@ -50,7 +50,7 @@ def figure_and_panels(
     n_panels : int
         Number of panels.
     ax : Axes, or sequence or array of Axes, optional
-        The user's axes, one a panel. By default a new figure holds a grid of them.
+        The user's axes, one for each panel. By default a new figure holds a grid of them.
     legend_entries : int
         The length of the legend. A new figure is widened for one that goes beside the axes.
 

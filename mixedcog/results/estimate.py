@@ -41,7 +41,7 @@ class Estimate:
     masked : ndarray of bool
         Reported parameters with no standard error: at a boundary, or unbounded.
     trace : ndarray
-        The optimiser's steps, one a row.
+        The optimiser's steps, with a row for each.
     sizes : ndarray
         Each component's expected number of subjects.
     shares, shares_jacobian : ndarray

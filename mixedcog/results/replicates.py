@@ -16,7 +16,7 @@ from mixedcog.observation.threshold import Threshold
 from mixedcog.params.link import LinkParameters
 from mixedcog.results.estimate import Estimate
 from mixedcog.results.fit import Fit
-from mixedcog.results.fitting import fit_model
+from mixedcog.results.fitting import MAXITER, fit_model
 from mixedcog.results.relabel import posterior_of, relabelled
 from mixedcog.results.statistic import Statistic, values_of
 from mixedcog.spec.clusters import cluster_of, drawn_clusters
@@ -90,7 +90,7 @@ class Resampler:
     posterior : ndarray, shape (C, n), optional
         The original fit's, if it has several components.
     start : ndarray, optional
-        The original estimates, if refits climb from there in place of a search.
+        The original estimates, if refits start from there in place of a search.
     measure : Measure, optional
         What to record in place of the parameters.
     """
@@ -140,7 +140,7 @@ class Resampler:
                 if model.structure.common_names != self.model.structure.common_names:
                     return Replicate(None, "A fixed effect could not be estimated.")
                 start = self._start_for(model)
-                refit = Fit(model, fit_model(model, start, "nonrobust", reml=self.reml))
+                refit = Fit(model, fit_model(model, start, "nonrobust", MAXITER, self.reml))
             except ValueError as error:
                 # The first sentence has the cause; the rest is advice about the user's data.
                 return Replicate(None, str(error).split(". ")[0].rstrip(".") + ".")

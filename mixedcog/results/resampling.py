@@ -97,11 +97,11 @@ def bootstrap(
     rng : int or numpy.random.Generator, optional
         One seed gives one result, whatever ``n_jobs`` is.
     n_jobs : int, optional
-        The number of worker processes; -1 is one a core. ``joblib.parallel_config``
+        The number of worker processes; -1 uses every core. ``joblib.parallel_config``
         can choose another backend, such as a Dask cluster.
     search : bool
         With mass points or classes, whether each replicate searches for its best
-        maximum as ``fit`` does. Otherwise it climbs from this fit's estimates, which
+        maximum as ``fit`` does. Otherwise it starts from this fit's estimates, which
         is tens of times faster but can stop at a lower maximum.
     statistic : callable, optional
         A function of a fit, to bootstrap in place of the parameters. It returns a number, an

@@ -67,7 +67,7 @@ class _PlannedCohort(ABC):
         """The time columns at every planned visit, (subjects, waves), and which take place."""
 
     def __call__(self, n_subjects: int, rng: Seed = None) -> pd.DataFrame:
-        """The visits of new subjects, one a row."""
+        """The visits of new subjects, with a row for each."""
         n_subjects, rng = check_count("n_subjects", n_subjects), generator(rng)
         times, seen = self._schedule(n_subjects, rng)
         seen[:, 0] = True

@@ -65,7 +65,7 @@ def run_study(
         The seed. Results are the same however the work is spread, and more samples or more
         sizes leave the earlier ones unchanged.
     n_jobs : int, optional
-        The number of processes; -1 is one a core. For a Dask cluster, make a ``Client`` and
+        The number of processes; -1 uses every core. For a Dask cluster, make a ``Client`` and
         run the study inside ``with joblib.parallel_config(backend="dask"):``.
     checkpoint : path, optional
         A file to which each finished sample is added. The same call then resumes from it, and

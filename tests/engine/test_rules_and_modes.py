@@ -63,6 +63,7 @@ def test_nodes_taken_in_pieces_give_the_same_derivatives(classes, monkeypatch):
         assert_allclose(found, expected, atol=1e-9)
 
 
+@np.errstate(all="ignore")
 def test_searches_that_go_on_apart_reach_the_same_modes(classes, monkeypatch):
     data, point = classes[0].grouped, classes[1]
     blocks, start = data.blocks_at(point, data.factor(point), True), np.zeros((2, 2, 60))

@@ -271,7 +271,7 @@ def test_too_many_visits_for_an_integral_are_refused_at_once():
 
 def test_too_many_visits_for_the_closed_form_are_refused_at_once():
     long = pd.DataFrame({"id": np.repeat([1, 2], 300), "t": np.tile(np.arange(300.0), 2)})
-    with pytest.raises(ValueError, match="301 random effects.*limit is 250"):
+    with pytest.raises(ValueError, match=r"301 random effects.*limit is 250"):
         mc.mixed_gamlss(
             "y ~ (1|id)", long.assign(y=long.t % 3), family="normal", serial=mc.AR1("t")
         )
