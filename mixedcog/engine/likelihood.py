@@ -88,7 +88,8 @@ class Likelihood:
             check_dimensions(data.n_random)
         unimodal = not even_grids and all(block.family.unimodal for block in data.blocks)
         slabs = tuple(_slabs(data, is_exact))
-        parts = [(data if len(slabs) == 1 else data.take(slab)).trimmed() for slab in slabs]
+        data = data.trimmed() if len(slabs) == 1 else data
+        parts = [data if len(slabs) == 1 else data.take(slab).trimmed() for slab in slabs]
         return cls(
             data,
             slabs,
@@ -116,8 +117,13 @@ class Likelihood:
         centred = thread_map(lambda integrator: integrator.centred(point), self.integrators)
         return replace(self, integrators=tuple(centred))
 
-    def evaluate(self, point: Point) -> tuple[Likelihood, float, FloatArray, FloatArray]:
-        """The likelihood centred at a point, and the value, gradient and Hessian there."""
+    def evaluate(
+        self, point: Point, floor: float = -np.inf
+    ) -> tuple[Likelihood, float, FloatArray, FloatArray]:
+        """The likelihood centred at a point, and the value, gradient and Hessian there.
+
+        If the value is under ``floor``, the derivatives may be left at 0.
+        """
         size = point.layout.size
 
         def on_slab(integrator: Integrator) -> tuple[Integrator, float, FloatArray, FloatArray]:
@@ -127,6 +133,8 @@ class Likelihood:
                 loglik[tile.subjects], posterior = mix(point, tile.data, terms.loglik)
                 if not np.isfinite(loglik[tile.subjects]).all():
                     return integrator, -np.inf, gradient, hessian
+                if tile.data is self.data and loglik @ self.data.weights < floor:
+                    break
                 scores, curvature = mixed_derivatives(point, tile.data, terms, posterior)
                 gradient += scores @ tile.data.weights
                 hessian += curvature

@@ -130,12 +130,14 @@ class Objective:
         """Where subjects had next to no chance of being selected, the ratio is only rounding."""
         return bool(np.isfinite(value) and (sign > 0 or value > -100 * self.total_weight))
 
-    def evaluate(self, point: Point) -> Evaluation:
-        """The value, gradient and Hessian."""
+    def evaluate(self, point: Point, floor: float = -np.inf) -> Evaluation:
+        """The value, gradient and Hessian. Those of a value under ``floor`` mean nothing."""
         size, parts = point.layout.size, []
         value, gradient, hessian = -self.penalty(point), np.zeros(size), np.zeros((size, size))
-        for sign, likelihood in self.parts:
-            centred, own, first, second = likelihood.evaluate(point)
+        for k, (sign, likelihood) in reversed(list(enumerate(self.parts))):
+            centred, own, first, second = likelihood.evaluate(
+                point, -np.inf if k else floor - value
+            )
             parts.append((sign, centred))
             value += sign * own if self._is_usable(sign, own) else -np.inf
             gradient += sign * first
@@ -144,7 +146,7 @@ class Objective:
             where = point.layout.slices[name]
             gradient[where] -= matrix @ point[name]
             hessian[where, where] -= matrix
-        return Evaluation(replace(self, parts=tuple(parts)), value, gradient, hessian)
+        return Evaluation(replace(self, parts=tuple(parts[::-1])), value, gradient, hessian)
 
     def refine(self, point: Point, slack: float = 1.0) -> Check:
         """Check the integrals at a point, and refine those that need it."""

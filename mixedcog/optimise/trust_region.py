@@ -178,7 +178,7 @@ class TrustRegion:
 
     def _try_step(self) -> None:
         point, length = self.point.moved(self.step), float(self.step @ self.step) ** 0.5
-        trial = self.objective.evaluate(point)
+        trial = self.objective.evaluate(point, self.value - self._noise - 1e-13 * abs(self.value))
         rise = trial.value - self.value if _is_finite(trial) else -np.inf
         # Within the noise, a shrinking gradient is better evidence than the value.
         slope = trial.gradient[point.layout.free]

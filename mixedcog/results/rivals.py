@@ -30,8 +30,8 @@ _STARTS, _FEWEST_STARTS = 12, 2
 # The closest rivals are searched from too: one for every so many components beyond two.
 _COMPONENTS_A_PARENT, _MOST_PARENTS = 3, 2
 _STEPS = 40
-# The gains at which a run is first looked at, and at which it ends.
-_PILOT, _TOP = 0.3, 1e-4
+# The gains at which a run is first looked at, at which it is a rival, and at which it ends.
+_PILOT, _NEAR_TOP, _TOP = 0.3, 0.01, 1e-4
 
 
 class Peak(NamedTuple):
@@ -42,8 +42,9 @@ class Peak(NamedTuple):
     objective: Objective
 
 
-def _peak(objective: Objective, point: Point) -> Peak:
-    objective = objective.settled(point, ROUGH, strict=False)
+def _peak(objective: Objective, point: Point, is_final: bool) -> Peak:
+    """Until they are final, peaks are compared on the rules of the runs."""
+    objective = objective.settled(point, ROUGH, strict=False) if is_final else objective
     return Peak(point, objective.loglik(point), objective)
 
 
@@ -56,17 +57,21 @@ def _distinct(fit: Peak) -> Objective:
     return sample_of(objective.take(first, weights), fit.loglik[first], SEARCHED_SUBJECTS)
 
 
-def _starts(likelihood: Likelihood, point: Point) -> Iterator[Point]:
+def _starts(likelihood: Likelihood, candidates: moves.Candidates, point: Point) -> Iterator[Point]:
     """The point with each component given up, for a new one or for the halves of another."""
-    candidates, kept = moves.Candidates(likelihood, point), np.arange(point.n_components - 1)
-    count = max(_STARTS // point.n_components, _FEWEST_STARTS)
+    kept = np.arange(point.n_components - 1)
+    # With variance inside them, components hand subjects over smoothly, and have few rivals.
+    shared = 0 if likelihood.data.n_random else _STARTS // point.n_components
+    count = max(shared, _FEWEST_STARTS)
     for _, removed in moves.removals(likelihood, point):
         yield from moves.splits(likelihood, removed.select(kept), count)
         for _, start in candidates.additions(removed, count, kept):
             yield start
 
 
-def _maxima_above(fit: Peak, starts: list[Point], spread: FloatArray) -> list[Peak]:
+def _maxima_above(
+    fit: Peak, starts: list[Point], spread: FloatArray, is_final: bool = False
+) -> list[Peak]:
     """The distinct maxima above the starts that are within reach of the fit, closest first."""
     weights, found = fit.objective.data.weights, [fit]
 
@@ -80,10 +85,13 @@ def _maxima_above(fit: Peak, starts: list[Point], spread: FloatArray) -> list[Pe
 
     for start in starts:
         run = coarse_stage(fit.objective, moves.loosened(start), _STEPS, _PILOT, radius=1.0)
-        if not np.isfinite(run.value) or not is_rival(_peak(run.objective, run.ahead()), 1.0):
+        if not np.isfinite(run.value):
             continue
-        run.run(run.iterations + _STEPS, _TOP, 0.0 if run.objective.is_exact else 0.05)
-        peak = _peak(run.objective, run.ahead())
+        if not (is_final or is_rival(_peak(run.objective, run.ahead(), False), 1.0)):
+            continue
+        noise = 0.0 if run.objective.is_exact else 0.05
+        run.run(run.iterations + _STEPS, _TOP if is_final else _NEAR_TOP, noise)
+        peak = _peak(run.objective, run.ahead(), is_final)
         if not run.is_degenerate and is_rival(peak, 0.0):
             found.append(peak)
     return sorted(found[1:], key=lag)[:MOST_RIVALS]
@@ -123,15 +131,17 @@ def find_rivals(fit: Peak, spread: FloatArray, parameters: Parameters) -> list[P
     spread : ndarray, shape (n,)
         The variance of each subject's weight over resamples.
     """
-    searched = _peak(_distinct(fit), fit.point)
-    starts = list(_starts(searched.objective.likelihood, fit.point))
+    own = coarse_stage(_distinct(fit), fit.point, _STEPS, _NEAR_TOP, radius=1.0)
+    searched, likelihood = _peak(own.objective, own.ahead(), False), own.objective.likelihood
+    candidates = moves.Candidates(likelihood, fit.point)
+    starts = list(_starts(likelihood, candidates, fit.point))
     inflation = spread.sum() / fit.objective.data.weights.sum()
     searched_spread = inflation * searched.objective.data.weights
     found = _maxima_above(searched, starts, searched_spread)
     # With many components, rivals differ from the fit in more than one of them.
     if parents := found[: min((fit.point.n_components - 2) // _COMPONENTS_A_PARENT, _MOST_PARENTS)]:
-        starts = [x for peak in parents for x in _starts(searched.objective.likelihood, peak.point)]
+        starts = [x for peak in parents for x in _starts(likelihood, candidates, peak.point)]
         found = _maxima_above(searched, [peak.point for peak in found] + starts, searched_spread)
-    rivals = _maxima_above(fit, [peak.point for peak in found], spread)
+    rivals = _maxima_above(fit, [peak.point for peak in found], spread, is_final=True)
     posterior = fit.objective.likelihood.mixed(fit.point).posterior
     return list(filter(None, (_aligned(rival, fit, posterior, parameters) for rival in rivals)))

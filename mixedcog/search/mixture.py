@@ -26,6 +26,10 @@ _SAME = 0.02
 # A start is first looked at when its next step would gain under this.
 _PAUSE = 0.3
 _MOST_ROUNDS = 6
+# How far the coarsest rules can put a value too low.
+_ROUGHNESS = 4.0
+# A maximum with so many hits and such a lead spares the search through the next size up.
+_CLEAR_HITS, _CLEAR_LEAD = 2, 2.0
 
 
 class _Effort(NamedTuple):
@@ -43,11 +47,12 @@ _THOROUGH = _Effort((8, 4, 3, 2), (8, 4, 3, 2), (6, 4, 3, 2), 6)
 
 @dataclass(eq=False)
 class _Found:
-    """A local maximum, and the best rank at which each kind of move was tried from it."""
+    """A local maximum, how many starts led to it, and the best rank at which it had each move."""
 
     point: Point
     value: float
     trace: tuple[Step, ...]
+    hits: int = 1
     grown: float = np.inf
     shrunk: float = np.inf
     swapped: bool = False
@@ -76,7 +81,7 @@ class _Beams:
         self._objective, self._likelihood = objective, objective.likelihood
         self._limit, self._width = limit, width or self._parents
         self.of_size: dict[int, list[_Found]] = defaultdict(list)
-        self._reached: dict[int, list[FloatArray]] = defaultdict(list)
+        self._reached: dict[int, list[tuple[_Found, FloatArray]]] = defaultdict(list)
         self._candidates: dict[int, moves.Candidates] = {}
 
     def try_starts(self, size: int, starts: list[Point]) -> None:
@@ -85,30 +90,52 @@ class _Beams:
         noise = 0.0 if self._objective.is_exact else 0.05
         for start in starts:
             run = coarse_stage(self._objective, moves.loosened(start), limit, _PAUSE, radius=1.0)
-            if self._is_repeat(run):
-                continue
-            upper_bound = rough_value(run) + 2 * run.gain + 0.5
-            if len(beam) == self._width and upper_bound < beam[-1].value:
+            least = beam[-1].value - 2 * run.gain if len(beam) == self._width else -np.inf
+            if (
+                self._repeats(run)
+                or run.value + _ROUGHNESS < least
+                or rough_value(run) + 0.5 < least
+            ):
                 continue
             run.run(min(run.iterations + _STEPS, self._limit), 0.004 + 0.2 * noise, noise)
-            value = rough_value(run)
-            if not self._objective.is_exact and run.gain < _SAME and np.isfinite(value):
-                self._reached[size].append(run.objective.loglik(run.evaluated))
-            is_new = all(abs(value - found.value) > _SAME for found in beam)
-            if np.isfinite(value) and is_new and not run.is_degenerate:
-                beam.append(_Found(run.point, value, tuple(run.trace)))
+            if self._repeats(run) or not np.isfinite(value := rough_value(run)):
+                continue
+            if same := [x for x in beam if abs(value - x.value) <= _SAME]:
+                found = same[0]
+                found.hits += 1
+            elif run.is_degenerate:
+                continue
+            else:
+                beam.append(found := _Found(run.point, value, tuple(run.trace)))
                 beam.sort(key=lambda found: -found.value)
                 del beam[self._width :]
+            if not self._objective.is_exact and run.gain < _SAME:
+                self._reached[size].append((found, run.objective.loglik(run.evaluated)))
 
-    def _is_repeat(self, run: TrustRegion) -> bool:
-        """Whether a paused run is on its last step to a maximum that another has reached."""
+    def _repeats(self, run: TrustRegion) -> bool:
+        """Whether a paused run is on its last step to a known maximum, which then gains a hit."""
         reached = self._reached[run.point.n_components]
         if not reached or run.gain > _PAUSE:
             return False
-        # Near a maximum, the subjects' squared shortfalls sum to about twice the total one.
-        short, weights = reached - run.objective.loglik(run.evaluated), run.objective.data.weights
-        is_near = short**2 @ weights < 0.1 + 4 * run.gain
-        return bool((is_near & (np.abs(short @ weights - run.gain) < 2 * _SAME + run.gain)).any())
+        loglik, weights = run.objective.loglik(run.evaluated), run.objective.data.weights
+        for found, there in reached:
+            # Near a maximum, the subjects' squared shortfalls sum to about twice the total one.
+            short = there - loglik
+            is_near = short**2 @ weights < 0.1 + 4 * run.gain
+            if is_near and abs(short @ weights - run.gain) < 2 * _SAME + run.gain:
+                found.hits += 1
+                return True
+        return False
+
+    def is_clear(self, size: int) -> bool:
+        """Whether the best classes of a size were found repeatedly, and far ahead of any others.
+
+        Mass points have too many maxima for that to show anything.
+        """
+        beam = self.of_size[size]
+        if not self._objective.data.n_random or beam[0].hits < _CLEAR_HITS:
+            return False
+        return all(other.value < beam[0].value - _CLEAR_LEAD for other in beam[1:])
 
     def _candidates_of(self, size: int) -> moves.Candidates:
         if size not in self._candidates:
@@ -179,7 +206,7 @@ class Search:
         self.size += 1
         for _ in range(_MOST_ROUNDS):
             self._beams.grow(self.size - 1)
-            if not self._beams.swap(self.size):
+            if not self._beams.swap(self.size) or self._beams.is_clear(self.size):
                 break
             self._beams.grow(self.size)
             self._beams.shrink(self.size + 1)

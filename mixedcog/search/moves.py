@@ -13,7 +13,8 @@ from mixedcog.params.covariance import covariance_of
 from mixedcog.params.group import COMPONENT, COVARIANCE, MEMBERSHIP
 from mixedcog.params.layout import Point
 
-_MOST_CANDIDATES = 160
+# Places for a new component: with no nodes, and with them.
+_MOST_CANDIDATES, _MOST_DEAR_CANDIDATES = 160, 40
 # Prior widths for subjects' own fits: from well shrunk to all but free.
 _WIDTHS = np.array([1.0, 5.0, 100.0])
 _CHUNK_SIZE = 60_000
@@ -50,7 +51,7 @@ def _spread_out(points: FloatArray, first: int, count: int) -> FloatArray:
     # Far out, the likelihood changes slowly, so distances there count for less.
     centred = points - np.median(points, axis=0)
     radius = np.linalg.norm(centred, axis=1, keepdims=True)
-    squeezed = (centred / (1 + radius / np.median(radius + 1e-9)) ** 0.75).T
+    squeezed = (centred / (1 + radius / np.median(radius + 1e-9)) ** 0.75).T.copy()
     chosen, distance = [first], np.full(len(points), np.inf)
     while len(chosen) < count:
         np.minimum(
@@ -77,9 +78,8 @@ class Candidates:
         # The worst-fitted subjects always get their own candidates.
         worst = np.argsort(loglik.round(6), kind="stable")[:8]
         everyone = fits.reshape(-1, fits.shape[-1])
-        self.means = np.concatenate(
-            [_spread_out(everyone, worst[0], _MOST_CANDIDATES), *fits[1:, worst]]
-        )
+        count = _MOST_CANDIDATES if likelihood.is_exact else _MOST_DEAR_CANDIDATES
+        self.means = np.concatenate([_spread_out(everyone, worst[0], count), *fits[1:, worst]])
         every = self._largest.select(np.zeros(len(self.means), dtype=np.intp))
         self._loglik = self._at(every.replace({COMPONENT: self.means}))
 
