@@ -115,8 +115,8 @@ if __name__ == "__main__":
     chosen = arguments.only or [*known, "cost"]
     rows = [coverage(name, known[name], arguments.samples) for name in known if name in chosen]
     blocks = [
-        f"Coverage of 95% intervals in samples of {SUBJECTS} subjects, and how often a true null is "
-        "rejected at 5% by the joint test of a difference at four ages.",
+        f"Coverage of 95% intervals in samples of {SUBJECTS} subjects, and how often a true null "
+        "is rejected at 5% by the joint test of a difference at four ages.",
         markdown_table(["Model", "Fits", *ESTIMATES, "Joint test"], rows),
         *([cost(known["threshold"])] if "cost" in chosen else []),
     ]

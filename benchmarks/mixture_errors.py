@@ -54,6 +54,14 @@ def spline_classes(size: int, seed: int) -> Any:
     )
 
 
+def in_centres(seed: int) -> Any:
+    """Four points, with subjects allotted to centres that do not differ."""
+    data, mixing = cohort(seed).eval("centre = id % 10"), mc.MassPoints(4)
+    return mc.mixed_gamlss(
+        f"{RANDOM} + (1|centre)", data, family="binomial", score_range=(0, 30), mixing=mixing
+    )
+
+
 def true_points(family: str, seed: int) -> Any:
     """The true model of subjects drawn from known points."""
     data = recovery.simulate(family, np.random.default_rng(seed))
@@ -70,6 +78,7 @@ SCENARIOS: dict[str, tuple[str, Callable[[int], Any]]] = {
         "Beta-binomial, 4 points",
         partial(counts, "betabinomial", mc.MassPoints(4)),
     ),
+    "centres-4": ("Binomial, 4 points, 10 centres", in_centres),
     "alone-2": ("Binomial, 2 classes, no variance", partial(classes_alone, 2)),
     "alone-3": ("Binomial, 3 classes, no variance", partial(classes_alone, 3)),
     "classes-2": ("Binomial, 2 classes", partial(counts, "binomial", mc.LatentClasses(2))),

@@ -185,3 +185,17 @@ def test_refusals(data):
     many = pd.DataFrame({"id": rows // 3, "rater": rows % 1001, "y": np.sin(rows)})
     with pytest.raises(ValueError, match=r"'rater' has 1,001 levels.*limit is 1,000"):
         normal("y ~ (1|id) + (1|rater)", many)
+
+
+@pytest.mark.parametrize("seed", [3, 15])
+def test_mass_points_in_centres_converge_and_allow_for_rivals(seed):
+    data = mc.datasets.ageing_cohort(seed=seed).eval("centre = id % 10")
+    options = {"family": "binomial", "score_range": (0, 30), "mixing": mc.MassPoints(4)}
+    without = mc.mixed_gamlss("mmse ~ age*educ + (age|id)", data, **options).fit()
+    model = mc.mixed_gamlss("mmse ~ age*educ + (age|id) + (1|centre)", data, **options)
+    fit, local = model.fit(), model.fit(cov_type="nonrobust")
+    assert fit.converged
+    assert fit.cov_type == "rivals"
+    assert without.llf - 0.01 < fit.llf < without.llf + 40
+    assert fit.bse["age:educ"] > 1.5 * local.bse["age:educ"]
+    assert 0.6 < fit.bse["age:educ"] / without.bse["age:educ"] < 1.6

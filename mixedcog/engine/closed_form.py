@@ -97,7 +97,7 @@ def _gram(left: FloatArray, right: FloatArray, weights: FloatArray) -> FloatArra
     else:
         left = left * weights[:, None, None, :]
     flat = right.reshape(*right.shape[:-2], size)
-    return left.reshape(*left.shape[:-2], size) @ flat.swapaxes(-1, -2)
+    return stacked.dots(left.reshape(*left.shape[:-2], size), flat)
 
 
 def _flat(matrices: FloatArray) -> FloatArray:

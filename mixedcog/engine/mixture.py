@@ -7,7 +7,7 @@ import numpy as np
 from mixedcog._typing import FloatArray
 from mixedcog.engine.data import GroupedData
 from mixedcog.engine.terms import Terms
-from mixedcog.numerics.stacked import log_sum_exp
+from mixedcog.numerics.stacked import dots, log_sum_exp
 from mixedcog.params.group import MEMBERSHIP
 from mixedcog.params.layout import Point
 
@@ -43,7 +43,7 @@ def mixed_derivatives(
     local = np.ascontiguousarray(local)
     local[:, own] = design
     expected = local * posterior[:, None]
-    squares = (expected * weights) @ local.swapaxes(1, 2) + local_hessians
+    squares = dots(expected * weights, local) + local_hessians
     scores = point.gather(expected)
 
     prior = (np.exp(data.log_prior(point))[:, None] * design).reshape(-1, data.n_subjects)

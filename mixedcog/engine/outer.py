@@ -30,6 +30,8 @@ _SLOTS = "slots"
 # Steps for second derivatives, in working units, and for third ones, in posterior SDs.
 # The nodes stay where they are over both, so the differences are smooth.
 _STEP, _LONG_STEP = 1e-6, 0.1
+# A level's curvature is at least this share of the sum of its subjects' absolute curvatures.
+_LEAST_BEND = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -233,6 +235,13 @@ class Surface:
         cells = self.codes[:, None, :, None] * m + self.codes[:, None]
         weights = np.broadcast_to(slopes[:, size:], cells.shape)
         shared = np.bincount(cells.ravel(), weights.ravel(), m * m).reshape(m, m)
+        if self.layout.n_components > 1:
+            # Subjects between two components bend the other way, and by chance can cancel the
+            # rest. That is a ripple, and Laplace's method would take it for a wide peak.
+            is_same = self.codes[:, :, None] == self.codes[:, None]
+            bends = np.abs((is_same * slopes[:, size:]).sum(axis=2))
+            least = _LEAST_BEND * np.bincount(self.codes.ravel(), bends.ravel(), m)
+            np.fill_diagonal(shared, np.minimum(shared.diagonal(), -least))
         hessian[size:, size:] = (shared + shared.T) / 2
         return Expansion(self, x, value, self._total(scores, len(x)), hessian, scores, slopes)
 

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from mixedcog._typing import FloatArray, Index, IntArray
 
-_SMALL = 16_000
+_SMALL = 24_000
 
 
 @dataclass(frozen=True, eq=False)

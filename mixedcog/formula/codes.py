@@ -26,7 +26,7 @@ def stray_code(values: FloatArray, counts: FloatArray, share: float = 0.2) -> fl
     share : float
         The least gap, as a share of the other values' range.
     """
-    if not np.isin(values[[0, -1]], [*MISSING_CODES, *_ONE_DIGIT_CODES]).any():
+    if {values[0], values[-1]}.isdisjoint((*MISSING_CODES, *_ONE_DIGIT_CODES)):
         return None
     is_code = np.isin(values, MISSING_CODES)
     others = values[~is_code]

@@ -41,6 +41,8 @@ class MixedResults(Fit, GenericLikelihoodModelResults):
 
     #: The class of a loaded fit's model, for a link and for a family. Each enters itself.
     model_classes: ClassVar[dict[str, type[Model]]] = {}
+    #: A `MixedModel`, whose module imports this one.
+    model: Any
     scale = 1.0
     use_t = property(lambda fit: fit.reml)
 

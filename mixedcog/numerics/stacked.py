@@ -10,6 +10,8 @@ from mixedcog._typing import FloatArray
 
 # Matrices wider than this are faster one at a time: in products, and in inverses.
 _WIDE, _WIDE_INVERSE = 12, 64
+# Up to this many inner products are faster one at a time than as a product of matrices.
+_FEW_DOTS = 25
 
 
 def invert(matrices: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -91,6 +93,13 @@ def apply(matrices: FloatArray, vectors: FloatArray) -> FloatArray:
 def sandwich(outer: FloatArray, matrices: FloatArray) -> FloatArray:
     """``outer @ matrix @ outer.T`` for stacks shaped (a, b, n or 1) and (..., b, b, n)."""
     return apply(outer, product(outer, matrices))
+
+
+def dots(left: FloatArray, right: FloatArray) -> FloatArray:
+    """The inner product of every row of (..., a, n) with every row of (..., b, n)."""
+    if left.shape[-2] * right.shape[-2] > _FEW_DOTS:
+        return left @ right.swapaxes(-1, -2)
+    return np.asarray(np.vecdot(left[..., None, :], right[..., None, :, :]))
 
 
 def log_sum_exp(values: FloatArray, axis: int) -> tuple[FloatArray, FloatArray]:

@@ -47,22 +47,22 @@ class _Budget:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._holders = 0
+        self.holders = 0
         self.threads = 1
 
     def acquire(self) -> None:
         with self._lock:
-            if not self._holders:
+            if not self.holders:
                 pools = _blas().lib_controllers
                 self.threads = min((pool.num_threads for pool in pools), default=0)
                 self.threads = self.threads or _limit_in_environment()
                 self._limit = _blas().limit(limits=1)
-            self._holders += 1
+            self.holders += 1
 
     def release(self) -> None:
         with self._lock:
-            self._holders -= 1
-            if not self._holders:
+            self.holders -= 1
+            if not self.holders:
                 self._limit.restore_original_limits()
 
 
@@ -87,8 +87,10 @@ def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> lis
         with np.errstate(all="ignore"):
             return function(item)
 
+    if len(items) == 1 and _BUDGET.holders:
+        return [quietly(items[0])]
     with numerical_work():
-        if len(items) < 2 or (workers := min(_BUDGET.threads, _cores(), len(items))) < 2:
+        if (workers := min(_BUDGET.threads, _cores(), len(items))) < 2:
             return [function(item) for item in items]
         with ThreadPoolExecutor(workers) as pool:
             return list(pool.map(quietly, items))

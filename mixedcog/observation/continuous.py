@@ -34,7 +34,8 @@ class Continuous(Observation):
         return latent
 
     def learn(self, outcome: Outcome) -> None:
-        self.unit = float(np.sqrt(np.cov(outcome.y, aweights=outcome.repeats, ddof=0)))
+        mean = np.average(outcome.y, weights=outcome.repeats)
+        self.unit = float(np.average((outcome.y - mean) ** 2, weights=outcome.repeats)) ** 0.5
 
     def start(self, response: Response, error_sd: float) -> Start:
         return Start(np.empty(0), {"sigma": np.log(error_sd)})

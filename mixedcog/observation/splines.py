@@ -1,6 +1,9 @@
 """The spline link."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from functools import lru_cache
 from numbers import Integral
 
 import numpy as np
@@ -29,6 +32,12 @@ def _rises(params: Jet) -> Jet:
 
 def _working_rises(rises: FloatArray) -> FloatArray:
     return np.sqrt(rises * (1 + rises / 4) * np.where(rises < 0, np.nan, 1.0))
+
+
+@lru_cache(maxsize=128)
+def _integrated_splines(knots: tuple[float, ...]) -> BSpline[np.float64]:
+    size, padded = len(knots) + _DEGREE - 1, knots[:1] * _DEGREE + knots + knots[-1:] * _DEGREE
+    return BSpline.construct_fast(np.array(padded), np.tri(size, size - 1, -1), _DEGREE)
 
 
 class Splines(ContinuousLink):
@@ -99,7 +108,9 @@ class Splines(ContinuousLink):
         self.anchor = float(np.average(values, weights=counts))
         # Start near the transformation that makes the pooled scores normal.
         normal = NORMAL.quantile((cumulative - counts / 2) / cumulative[-1])
-        sites = np.convolve(self._padded_knots[1:-1], np.ones(_DEGREE) / _DEGREE, "valid")
+        sites = np.convolve(
+            np.pad(self.knots, _DEGREE - 1, "edge"), np.ones(_DEGREE) / _DEGREE, "valid"
+        )
         even = np.diff(sites) / (high - low)
         self.first_rises = np.diff(np.interp(sites, values, normal)) + 0.3 * even
 
@@ -107,16 +118,9 @@ class Splines(ContinuousLink):
         merged = " (tied knots were merged)" if len(self.knots) < self.count else ""
         return [f"Knots: {', '.join(f'{knot:.5g}' for knot in self.knots)}{merged}."]
 
-    @property
-    def _padded_knots(self) -> FloatArray:
-        return np.concatenate([[self.knots[0]] * _DEGREE, self.knots, [self.knots[-1]] * _DEGREE])
-
     def _basis(self, y: FloatArray, derivative: int = 0) -> FloatArray:
         """The I-splines: what H gains from each rise."""
-        size = len(self.knots) + _DEGREE - 1
-        steps = np.tri(size, size - 1, -1)
-        spline = BSpline.construct_fast(self._padded_knots, steps, _DEGREE)
-        return np.asarray(spline(y, derivative))
+        return np.asarray(_integrated_splines(tuple(self.knots))(y, derivative))
 
     @property
     def _at_anchor(self) -> FloatArray:
@@ -154,6 +158,6 @@ class Splines(ContinuousLink):
         return Start(self._start(response, 1 / error_sd)[0], {}, 1 / error_sd)
 
     def transform(self, params: Jet, y: FloatArray) -> tuple[Jet, Jet]:
-        rises = _rises(params)
-        level = (self._basis(y) - self._at_anchor) @ rises + params[0]
+        rises, basis = _rises(params), self._basis(np.append(y, self.anchor))
+        level = (basis[:-1] - basis[-1]) @ rises + params[0]
         return level, (np.maximum(self._basis(y, 1), 0.0) @ rises).log()

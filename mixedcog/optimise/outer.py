@@ -30,6 +30,10 @@ _DIFFERENCE = 1e-4
 _CROWDED = 0.05
 #: With this many subjects, a few coefficients' volume moves the other estimates by under 0.1 SE.
 MANY_SUBJECTS = 6_000
+NO_MODE = (
+    "The smooths and the groups' effects cannot be integrated out, because the likelihood has no "
+    "proper maximum in them. Simplify the model."
+)
 
 
 class Place(NamedTuple):
@@ -95,10 +99,9 @@ class _Loop:
         self.integral, objective = integral, surface.objective
         self.is_exact, is_reml = objective.is_exact, integral.flat_density is not None
         is_large = objective.data.n_subjects >= MANY_SUBJECTS
-        is_plain = self.is_exact and surface.layout.n_components == 1
         is_crowded = len(integral.sets) > _CROWDED * objective.total_weight
-        self.with_dense = is_reml or (is_plain and not is_large)
-        self.needs_whole = is_reml or (is_plain and is_crowded)
+        self.with_dense = is_reml or (self.is_exact and not is_large)
+        self.needs_whole = is_reml or (self.is_exact and is_crowded)
         #: Whether the volume is so small a part that its slope, once found, serves to the end.
         self.is_roomy = is_large and not (is_reml or is_crowded)
         self.surface = replace(surface, is_central=self.needs_whole)
@@ -198,10 +201,7 @@ def maximise_outer(
     loop = _Loop(integral, surface)
     place = loop.place(loop.approach(x, sds))
     if not np.isfinite(place.value):
-        raise ValueError(
-            "The smooths and the groups' effects cannot be integrated out, because the "
-            "likelihood has no proper maximum in them. Simplify the model."
-        )
+        raise ValueError(NO_MODE)
     trace: list[Step] = []
     whole: tuple[FloatArray, FloatArray] | None = None
     radius, share, status, correction = 1.0, 1.0, "", 0.0

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dposv
+from scipy.linalg.lapack import dposv, dsyevd
 
 from mixedcog._typing import FloatArray
 from mixedcog.engine.objective import Evaluation, Objective
@@ -30,7 +30,7 @@ def trust_step(gradient: FloatArray, hessian: FloatArray, radius: float) -> tupl
     if not failed and step @ step <= radius**2:
         return step, True
 
-    sizes, axes = np.linalg.eigh(-hessian)
+    sizes, axes, _ = dsyevd(-hessian, lower=True)
     along = gradient @ axes
     # Eigenvalues within rounding of 0 are flat directions, and not reasons to move.
     rounding = 1e-13 * abs(sizes[-1]) + 1e-12

@@ -11,6 +11,7 @@ from mixedcog.engine.families import members_of
 from mixedcog.numerics.jet import Jet
 from mixedcog.numerics.threads import numerical_work
 from mixedcog.optimise.maximise import Maximum
+from mixedcog.optimise.settings import ROUGH
 from mixedcog.optimise.trust_region import Step
 from mixedcog.results.estimand import is_unbounded
 from mixedcog.results.findings import Finding, examine
@@ -86,6 +87,23 @@ def _roots(maximum: Maximum) -> tuple[FloatArray, FloatArray]:
     return placing @ bounded, placing @ others
 
 
+def _with_rivals(model: Model, maximum: IntegratedMaximum, root: FloatArray) -> FloatArray:
+    """A factor that allows for outer groups, widened by what rivals add given their effects."""
+    point, free = maximum.point, maximum.point.layout.free
+    objective, value, gradient, hessian = maximum.objective.settled(point, ROUGH, False).evaluate(
+        point
+    )
+    given = Maximum(
+        objective, point, value, gradient[free], hessian[free][:, free], (), "converged"
+    )
+    local, flat = _roots(given)
+    wide, narrow = (
+        np.linalg.lstsq(root, x)[0] for x in (rival_root(model, given, local, flat), local)
+    )
+    added, axes = np.linalg.eigh(wide @ wide.T - narrow @ narrow.T)
+    return np.asarray(root @ axes * np.sqrt(1 + np.maximum(added, 0.0)))
+
+
 @numerical_work()
 def estimate(model: Model, maximum: Maximum, cov_type: str) -> Estimate:
     """Standard errors and findings for a maximum. One that has no rivals gets local errors."""
@@ -98,10 +116,12 @@ def estimate(model: Model, maximum: Maximum, cov_type: str) -> Estimate:
     root, flat = _roots(maximum)
     jet = model.parameters.reported(Jet.variables(point.theta))
     unbounded = is_unbounded(jet.jacobian, root, flat)
-    is_local = point.n_components == 1 or not maximum.converged or outer_groups(model.structure)
-    if cov_type == "rivals" and is_local:
-        cov_type = "robust" if model.design.weights else "nonrobust"
-    if cov_type == "rivals":
+    has_groups, weighted = outer_groups(model.structure), model.design.weights
+    if cov_type == "rivals" and (point.n_components == 1 or not maximum.converged):
+        cov_type = "robust" if weighted else "nonrobust"
+    if cov_type == "rivals" and isinstance(maximum, IntegratedMaximum) and has_groups:
+        root = _with_rivals(model, maximum, maximum.cluster_root(model) if weighted else root)
+    elif cov_type == "rivals":
         root = rival_root(model, maximum, root, flat)
     elif cov_type == "robust" and isinstance(maximum, IntegratedMaximum):
         root = maximum.cluster_root(model)

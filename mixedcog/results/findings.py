@@ -51,7 +51,8 @@ class _Examination:
         #: Unbounded parameters that no finding has accounted for yet.
         self.open = unbounded.copy()
         self.findings: list[Finding] = []
-        self.variances = np.isin(np.arange(len(unbounded)), self.parameters.titled(VARIANCES))
+        self.variances = np.zeros_like(unbounded)
+        self.variances[self.parameters.titled(VARIANCES)] = True
         self.links = [x for x in self.point.layout.groups if isinstance(x, LinkParameters)]
         self.of_links = self.section(*(group.name for group in self.links))
 

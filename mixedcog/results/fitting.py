@@ -14,6 +14,7 @@ from mixedcog._progress import progress
 from mixedcog.engine.objective import Objective
 from mixedcog.engine.outer import Surface
 from mixedcog.numerics.threads import numerical_work
+from mixedcog.optimise.alternating import maximise_in_turn
 from mixedcog.optimise.maximise import Maximum
 from mixedcog.optimise.outer import MANY_SUBJECTS, OuterMaximum, maximise_outer
 from mixedcog.params.layout import Point
@@ -65,9 +66,8 @@ class _OuterLoop:
         objective = self.held.objective() if self._effects.any() else objective
         surface = Surface.of(objective, start.layout, structure.observation.unit)
         x = np.concatenate([start.theta, self._effects])
-        return maximise_outer(
-            integral_of(structure, self._reml), surface, x, self._sds, self._maxiter
-        )
+        maximise = maximise_outer if start.n_components == 1 else maximise_in_turn
+        return maximise(integral_of(structure, self._reml), surface, x, self._sds, self._maxiter)
 
     def single(self) -> OuterMaximum:
         """The fit of one component, whose effects and smoothness are then kept."""
@@ -133,6 +133,7 @@ def maximum_of(
     return integrated_maximum(model, loop.run(first.objective, first.point))
 
 
+@numerical_work()
 def fit_model(
     model: Model,
     start_params: Any = None,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.linalg.lapack import dgeqrf
+from scipy.linalg.lapack import dgeqrf, dtrtri
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.formula import Design, Rows
@@ -65,12 +65,13 @@ def _whitener(columns: FloatArray, names: Sequence[str], part: str) -> FloatArra
         return np.empty((0, 0))
     for name, size in zip(names, np.abs(columns).max(axis=0), strict=True):
         check_size(name, size)
-    triangle = np.linalg.qr(np.r_[columns, np.zeros((len(names), len(names)))]).R
+    padded = np.concatenate([columns, np.zeros((len(names), len(names)))])
+    triangle = np.triu(dgeqrf(padded)[0][: len(names)])
     dependent = np.flatnonzero(np.abs(triangle.diagonal()) <= _negligible(columns))
     if dependent.size:
         raise ValueError(_collinearity(columns, triangle, names, int(dependent[0]), part))
     triangle *= np.sign(triangle.diagonal())[:, None]
-    return np.asarray(solve_triangular(triangle, np.eye(len(names)), check_finite=False))
+    return np.asarray(dtrtri(triangle)[0])
 
 
 def whitener_of(matrix: FloatArray, names: Sequence[str], part: str) -> FloatArray:
