@@ -113,6 +113,8 @@ class Draft:
     tests: dict[str, Array | float] = field(default_factory=lambda: {"y": 0.0})
     options: dict[str, Any] = field(default_factory=dict)
     fit_options: dict[str, Any] = field(default_factory=dict)
+    #: Whether to fit Gaussian effects, even if the true ones are a mixture.
+    is_gaussian: bool = False
 
 
 def hard_case(
@@ -156,6 +158,7 @@ def hard_case(
         truth[f"var({name})"] = covariance[a, a]
         truth |= {f"cov({names[b]}, {name})": covariance[a, b] for b in range(a)}
     mixture = {"points": mc.MassPoints(count), "classes": mc.LatentClasses(count)}.get(mixing)
+    mixture = None if draft.is_gaussian else mixture
     for label, point, mass in zip(
         mixture.component_names if mixture else [], points, masses, strict=False
     ):

@@ -79,8 +79,8 @@ def smooth(draft: Draft) -> None:
 
 
 def reml(draft: Draft) -> None:
-    """The same data, fitted by REML."""
-    draft.fit_options["reml"] = True
+    """The same data, fitted by REML and so with Gaussian effects."""
+    draft.fit_options["reml"], draft.is_gaussian = True, True
 
 
 PARTS = {

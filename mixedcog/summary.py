@@ -22,7 +22,7 @@ from mixedcog.results.components import (
     mass_points,
     mixing_summary,
 )
-from mixedcog.results.confidence import bounds_of, profiles_variances
+from mixedcog.results.confidence import bounds_of, profiled
 from mixedcog.results.estimand import intervals, normal_quantile
 from mixedcog.results.fit import Fit
 from mixedcog.results.inference import effects_at_means
@@ -266,8 +266,9 @@ def _covariance_tables(fit: Fit, alpha: float) -> Iterator[Table]:
     notes = (
         [f"Correlation of {'; '.join(correlations)}."] if correlations and not is_zero.any() else []
     )
-    if profiles_variances(fit):
-        notes.append("Intervals are from the profile likelihood, where it can be followed.")
+    if count := len(profiled(fit)):
+        which = "Intervals" if count == len(table) else "Intervals near a boundary"
+        notes.append(f"{which} are from the profile likelihood, where it can be followed.")
     within = " within a class" * bool(fit.structure.varying_names)
     yield Table(VARIANCES + within, table, notes)
 

@@ -8,15 +8,22 @@ import numpy as np
 import pandas as pd
 
 from mixedcog._typing import FloatArray, IntArray
+from mixedcog.engine.integrator import DEAR
+from mixedcog.engine.objective import Objective
 from mixedcog.numerics.threads import numerical_work
 from mixedcog.params.covariance import Covariance
-from mixedcog.params.group import FIXED, VARIANCES
+from mixedcog.params.group import COVARIANCE, FIXED, VARIANCES
 from mixedcog.params.layout import Point
 from mixedcog.results.common_level import common_level
 from mixedcog.results.estimand import Estimand, intervals, normal_quantile
 from mixedcog.results.fit import Fit
 from mixedcog.results.small_sample import t_bounds, variance_bounds
-from mixedcog.results.variance_intervals import profile_intervals, variance_bias, wald_is_trusted
+from mixedcog.results.variance_intervals import (
+    Evaluate,
+    profile_intervals,
+    variance_bias,
+    wald_is_trusted,
+)
 
 # The profile intervals that are worked out before the data are removed.
 _USUAL_ALPHAS = (0.1, 0.05, 0.01)
@@ -54,8 +61,7 @@ def bounds_of(fit: Fit, where: IntArray, alpha: float) -> FloatArray:
         own = [k for k in variances if "var(" in fit.parameters.names[k]]
         bounds[own] = variance_bounds(values[own], errors[own], alpha)
     elif np.isin(variances, where).any():
-        profiled = _variance_intervals(fit, alpha)
-        bounds[variances] = bounds[variances] if profiled is None else profiled
+        bounds[profiled(fit)] = _variance_intervals(fit, alpha)
     return bounds[where]
 
 
@@ -68,42 +74,77 @@ def _variance_bias(fit: Fit) -> float:
     return variance_bias(fit.n_groups, fit.kept.get("n_between", 1))
 
 
-def profiles_variances(fit: Fit) -> bool:
-    """Whether Wald intervals for the variances and covariances are not to be trusted."""
-    if fit.estimate.integrated:
-        return False
-    layout, theta = fit.structure.layout, fit.estimate.theta
-    is_diagonal = Point(layout, np.zeros(layout.size))
-    for group in layout.groups:
-        if isinstance(group, Covariance):
-            is_diagonal[group.name][...] = np.equal(*group.entries)
-    diagonal = np.flatnonzero(is_diagonal.theta)
-    errors = fit.standard_errors(Estimand.of(fit.theta[diagonal]))
-    return diagonal.size > 0 and not wald_is_trusted(theta[diagonal], errors, _variance_bias(fit))
+def profiled(fit: Fit) -> IntArray:
+    """The parameters of each covariance whose Wald intervals are not to be trusted."""
+    layout, theta, names = fit.structure.layout, fit.estimate.theta, []
+    for group in () if fit.estimate.integrated else layout.groups:
+        if isinstance(group, Covariance) and group.size:
+            own = np.arange(layout.size)[layout.slices[group.name]].reshape(-1, group.size)
+            diagonal = own[:, np.equal(*group.entries)].ravel()
+            errors = fit.standard_errors(Estimand.of(fit.theta[diagonal]))
+            if not wald_is_trusted(theta[diagonal], errors, _variance_bias(fit)):
+                names.append(group.name)
+    return fit.parameters.where(*names)
 
 
-def _variance_intervals(fit: Fit, alpha: float) -> FloatArray | None:
-    """Profile intervals of the covariance section; None where Wald's will do."""
-    if not profiles_variances(fit):
-        return None
-    where, layout = fit.parameters.titled(VARIANCES), fit.structure.layout
+def _idle(fit: Fit) -> list[str]:
+    """The groups of any source whose shape the data leave open, as for a process of variance 0.
+
+    Such a source could mimic any other, so profiles are those of the model without it.
+    """
+    groups, masked = fit.structure.layout.by_name, fit.estimate.masked
+    return [
+        name
+        for source in fit.model.grouped.sources
+        for other in source.groups
+        if not isinstance(groups[other], Covariance) and source.name != COVARIANCE
+        if masked[fit.parameters.where(other)].any()
+        for name in source.groups
+    ]
+
+
+def _evaluator(objective: Objective, top: Point) -> Evaluate:
+    """The objective near its top. Dear rules give way to the coarsest, less their error's trend."""
+    objective = objective.refine(top, _PROFILE_SLACK).objective
+    slope, bend = np.zeros(top.layout.size), np.zeros((top.layout.size,) * 2)
+    if objective.work > 3 * max(DEAR, objective.coarse().work):
+        fine, rough = objective.evaluate(top), objective.coarse().evaluate(top)
+        objective = rough.objective
+        slope, bend = fine.gradient - rough.gradient, fine.hessian - rough.hessian
+
+    def evaluate(theta: FloatArray) -> tuple[float, FloatArray, FloatArray]:
+        nonlocal objective
+        objective, value, gradient, hessian = objective.evaluate(Point(top.layout, theta))
+        way = theta - top.theta
+        return value + way @ (slope + bend @ way / 2), gradient + slope + bend @ way, hessian + bend
+
+    return evaluate
+
+
+def _variance_intervals(fit: Fit, alpha: float) -> FloatArray:
+    """The intervals of the ``profiled`` parameters."""
+    where, layout = profiled(fit), fit.structure.layout
     known, key = fit.kept.setdefault("variance_intervals", {}), f"{alpha:.10g}"
-    if key not in known and fit.model.has_data and fit.converged:
+    bounds = np.full((len(where), 2), np.nan)
+    if where.size and key not in known and fit.model.has_data and fit.converged:
+        idle, free = _idle(fit), layout.free.copy()
+        for name in idle:
+            free[layout.slices[name]] = False
+        is_live = ~fit.parameters.within(*idle)[where]
         with numerical_work():
-            objective = fit.model.objective().refine(fit.point, _PROFILE_SLACK).objective
-            bounds = profile_intervals(
-                lambda theta: objective.evaluate(Point(layout, theta))[1:],
+            bounds[is_live] = profile_intervals(
+                _evaluator(fit.model.objective(), fit.point),
                 fit.parameters.reported,
                 fit.estimate.theta,
-                layout.free,
-                where.tolist(),
-                [fit.parameters.items[k].kind == "positive" for k in where],
+                free,
+                where[is_live].tolist(),
+                [fit.parameters.items[k].kind == "positive" for k in where[is_live]],
                 normal_quantile(alpha),
                 _variance_bias(fit),
                 None if fit.cov_type == "nonrobust" else fit.estimate.root,
             )
         known[key] = np.where(np.isnan(bounds), None, bounds).tolist()  # type: ignore[call-overload]
-    return np.array(known.get(key, np.full((len(where), 2), np.nan)), dtype=float)
+    return np.array(known.get(key, bounds), dtype=float)
 
 
 def lasting(fit: Fit) -> dict[str, Any]:

@@ -23,6 +23,10 @@ _STIFFNESS = 25.0
 _MOST_STEPS = 150
 # A limit is found once the signed root of the deviance is this near its goal.
 _NEAR = 0.03
+# A Newton step of this gain and length is taken on trust; any other, only if it gains nothing.
+_TRUSTED_GAIN, _TRUSTED_STEP, _NO_GAIN = 0.1, 0.15, 2e-3
+# A limit this many times further than expected is none.
+_UNBOUNDED = 300.0
 
 
 def variance_bias(n_subjects: int, n_between: int) -> float:
@@ -107,7 +111,7 @@ class _Profile:
             gradient, hessian = place.derivatives(target, weight)
             step, is_newton = trust_step(gradient, hessian, radius)
             gain = float(step @ (gradient + 0.5 * hessian @ step))
-            if gain > (2e-3 if is_newton else 2e-4):
+            if gain > (_TRUSTED_GAIN if is_newton and step @ step < _TRUSTED_STEP**2 else _NO_GAIN):
                 theta = place.theta.copy()
                 theta[self._free] += step
                 trial = self._place(theta, self._evaluate(theta))
@@ -122,9 +126,13 @@ class _Profile:
             if radius < 1e-3:
                 break
 
-            reached = side * (place.value - top.value)
-            pull = max(side * weight * (target - place.value), 1e-12 / distance)
-            root = np.sqrt(2 * max(top.loglik - place.loglik - gain, 1e-12))
+            value = place.value + step @ (place.slope + 0.5 * place.curvature @ step)
+            loglik = place.loglik + step @ (place.score + 0.5 * place.hessian @ step)
+            reached = side * (value - top.value)
+            if reached > _UNBOUNDED * guess:
+                break
+            pull = max(side * weight * (target - value), 1e-12 / distance)
+            root = np.sqrt(2 * max(top.loglik - loglik, 1e-12))
             ahead = reached + (reach - root) * max(root, 0.3 * reach) / pull
             if np.isfinite(floor):
                 # Near 0 the profile is straighter in the SD than in the variance.

@@ -100,13 +100,13 @@ def _is_plainer(found: Maximum, best: Maximum) -> bool:
 def _are_alike(data: GroupedData, one: Point, other: Point) -> bool:
     """Whether two points are near enough to lie under the same maximum."""
     covariances = np.array([(factor := _factor(point)) @ factor.T for point in (one, other)])
-    distance = np.abs(covariances[0] - covariances[1]).max()
+    distance = np.abs(covariances[0] - covariances[1]).max(initial=0.0)
     # The sign of a parameter that is squared means nothing, and nor does how far a log has fallen.
     groups = [name for block in data.blocks for name in block.groups]
     groups += [x for source in data.sources if source.name != COVARIANCE for x in source.groups]
     own = [np.abs(np.clip(point.working(groups), -6, 6)) for point in (one, other)]
     return bool(
-        distance < 0.01 + 0.12 * np.abs(covariances).max()
+        distance < 0.01 + 0.12 * np.abs(covariances).max(initial=0.0)
         and np.allclose(own[0], own[1], 0.15, 0.15)
     )
 
