@@ -15,6 +15,7 @@ from mixedcog.params.layout import Point
 
 # A density 20 times higher than the spacing of the scores allows is collapsing on to them.
 _LOG_COLLAPSE = np.log(20.0)
+_LOG_NO_CHANCE = -20.0
 # Random effects this many times the size of the error leave it all but nothing to explain.
 _DOMINANT = 10.0
 # Effects of each visit can stand in for the error altogether. Past this, the closed form rounds.
@@ -183,6 +184,10 @@ class Objective:
         """
         data, is_narrow, spacing = self.data, False, {}
         if any(block.collapses(point) for block in data.blocks):
+            return True
+        # A mixture can also isolate subjects by giving them no chance of having been selected.
+        selections = (x for sign, x in self.parts if sign < 0 and point.n_components > 1)
+        if any(x.loglik(point).min() < _LOG_NO_CHANCE for x in selections):
             return True
         for _, batch in data.batches(point):
             for block in data.blocks:

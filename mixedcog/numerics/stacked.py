@@ -12,6 +12,7 @@ from mixedcog._typing import FloatArray
 _WIDE, _WIDE_INVERSE = 12, 64
 # Up to this many inner products are faster one at a time than as a product of matrices.
 _FEW_DOTS = 25
+_NEGLIGIBLE = np.exp(-199.0)
 
 
 def invert(matrices: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -105,8 +106,11 @@ def dots(left: FloatArray, right: FloatArray) -> FloatArray:
 def log_sum_exp(values: FloatArray, axis: int) -> tuple[FloatArray, FloatArray]:
     """The log of the sum of exponentials along an axis, and each term's share of it."""
     top = values.max(axis=axis, keepdims=True)
-    # The floor keeps negligible shares out of the slow subnormal range.
+    # The floor keeps negligible shares out of the slow subnormal range. They must then be exactly
+    # 0, since the derivatives that they weigh can be vast.
     shares = np.exp(np.maximum(values - top, -200.0))
+    shares -= _NEGLIGIBLE
+    np.maximum(shares, 0.0, out=shares)
     total = shares.sum(axis=axis, keepdims=True)
     shares /= total
     return (top + np.log(total)).squeeze(axis), shares

@@ -20,6 +20,7 @@ from mixedcog.results.fit import Fit
 from mixedcog.results.small_sample import t_bounds, variance_bounds
 from mixedcog.results.variance_intervals import (
     Evaluate,
+    OutOfReach,
     profile_intervals,
     variance_bias,
     wald_is_trusted,
@@ -29,6 +30,8 @@ from mixedcog.results.variance_intervals import (
 _USUAL_ALPHAS = (0.1, 0.05, 0.01)
 # The slack of the integrals along a profile, where their error mostly cancels.
 _PROFILE_SLACK = 10.0
+# The coarsest rules will do if they are this near at the top.
+_SLIGHT_ERROR = 1.0
 
 
 def conf_int(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
@@ -109,12 +112,15 @@ def _evaluator(objective: Objective, top: Point) -> Evaluate:
     slope, bend = np.zeros(top.layout.size), np.zeros((top.layout.size,) * 2)
     if objective.work > 3 * max(DEAR, objective.coarse().work):
         fine, rough = objective.evaluate(top), objective.coarse().evaluate(top)
-        objective = rough.objective
-        slope, bend = fine.gradient - rough.gradient, fine.hessian - rough.hessian
+        if abs(fine.value - rough.value) < _SLIGHT_ERROR:
+            objective = rough.objective
+            slope, bend = fine.gradient - rough.gradient, fine.hessian - rough.hessian
 
     def evaluate(theta: FloatArray) -> tuple[float, FloatArray, FloatArray]:
         nonlocal objective
-        objective, value, gradient, hessian = objective.evaluate(Point(top.layout, theta))
+        if objective.error_vanishes(point := Point(top.layout, theta)):
+            raise OutOfReach
+        objective, value, gradient, hessian = objective.evaluate(point)
         way = theta - top.theta
         return value + way @ (slope + bend @ way / 2), gradient + slope + bend @ way, hessian + bend
 
@@ -132,8 +138,11 @@ def _variance_intervals(fit: Fit, alpha: float) -> FloatArray:
             free[layout.slices[name]] = False
         is_live = ~fit.parameters.within(*idle)[where]
         with numerical_work():
+            objective = fit.model.objective()
+            if objective.error_vanishes(fit.point):
+                return bounds
             bounds[is_live] = profile_intervals(
-                _evaluator(fit.model.objective(), fit.point),
+                _evaluator(objective, fit.point),
                 fit.parameters.reported,
                 fit.estimate.theta,
                 free,

@@ -20,13 +20,17 @@ _CLEAR = 5.0
 _SLIGHT_BIAS = 0.25
 # The penalty's curvature, over the squared distance from the estimate. The profile's is about 4.
 _STIFFNESS = 25.0
-_MOST_STEPS = 150
+_MOST_STEPS = 80
 # A limit is found once the signed root of the deviance is this near its goal.
 _NEAR = 0.03
 # A Newton step of this gain and length is taken on trust; any other, only if it gains nothing.
 _TRUSTED_GAIN, _TRUSTED_STEP, _NO_GAIN = 0.1, 0.15, 2e-3
 # A limit this many times further than expected is none.
 _UNBOUNDED = 300.0
+
+
+class OutOfReach(Exception):
+    """Raised by an `Evaluate` where the error has all but vanished, and variances have no bound."""
 
 
 def variance_bias(n_subjects: int, n_between: int) -> float:
@@ -114,15 +118,22 @@ class _Profile:
             if gain > (_TRUSTED_GAIN if is_newton and step @ step < _TRUSTED_STEP**2 else _NO_GAIN):
                 theta = place.theta.copy()
                 theta[self._free] += step
-                trial = self._place(theta, self._evaluate(theta))
+                try:
+                    trial = self._place(theta, self._evaluate(theta))
+                except OutOfReach:
+                    break
                 rise = trial.penalised(target, weight) - place.penalised(target, weight)
                 length = float(np.linalg.norm(step))
+                if trial.loglik > top.loglik + reach**2 / 2:
+                    break  # Another maximum, or the integrals have failed.
                 if not rise > 0.25 * gain:
                     radius = 0.4 * length
                 elif rise > 0.7 * gain:
                     radius = max(radius, 2 * length)
                 place = trial if rise > 0 else place
-                continue
+                # So small a step fails only through the integrals' error.
+                if rise > 0 or gain > _TRUSTED_GAIN / 5 or length > _TRUSTED_STEP:
+                    continue
             if radius < 1e-3:
                 break
 
@@ -195,11 +206,13 @@ def profile_intervals(
         effect = 1.0
         if root is not None:
             effect = max(1.0, profile.spread(root[free] @ root[free].T) / profile.spread(inverse))
-        limits = []
-        for side in (-1, 1):
+        limits: list[float] = []
+        for side in (1, -1):
             is_outward = side > 0 if positive else side * profile.top.value >= 0
             goal = effect * (reach + bias * is_outward)
-            limits.append(profile.limit(side, goal, goal * profile.spread(modest), positive))
-        if np.isfinite(limits).all():
+            limits.insert(0, profile.limit(side, goal, goal * profile.spread(modest), positive))
+            if np.isnan(limits[0]):
+                break
+        else:
             bounds[row] = limits
     return bounds

@@ -46,8 +46,8 @@ class HazardBlock(Block):
     """The pseudo-rows of one cause."""
 
     def collapses(self, point: Point) -> bool:
-        """Whether a class's own baseline puts all its events within 1% of their follow-up."""
-        if point.n_components == 1 or not point.layout.by_name[self.linear[0].groups[0]].by_class:
+        """Whether a component's hazard puts some event within 1% of its follow-up."""
+        if point.n_components == 1:
             return False
         assert isinstance(self.response, Exposure)
         at = BlockAt(self, placed_predictors(self, point), {}, {})
