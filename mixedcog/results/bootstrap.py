@@ -161,8 +161,8 @@ class BootstrapResults:
             yield "Components are matched to the fit's by the subjects that they share."
         if self._is_mixture and not self._searched:
             yield (
-                "Each replicate started from the fit's estimates, so the spread leaves out any "
-                "doubt about which maximum is the best."
+                "Each replicate climbed from the fit's estimates to the nearest maximum, so the "
+                "spread leaves out any doubt about which maximum is the best."
             )
         if len(self._values) < (needed := round(2 * _FEWEST_IN_TAIL / alpha)):
             yield f"These intervals are rough: use at least {needed:,} replicates."

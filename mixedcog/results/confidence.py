@@ -122,7 +122,8 @@ def _evaluator(objective: Objective, top: Point) -> Evaluate:
             raise OutOfReach
         objective, value, gradient, hessian = objective.evaluate(point)
         way = theta - top.theta
-        return value + way @ (slope + bend @ way / 2), gradient + slope + bend @ way, hessian + bend
+        value += float(way @ (slope + bend @ way / 2))
+        return value, gradient + slope + bend @ way, hessian + bend
 
     return evaluate
 

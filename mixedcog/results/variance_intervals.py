@@ -137,8 +137,8 @@ class _Profile:
             if radius < 1e-3:
                 break
 
-            value = place.value + step @ (place.slope + 0.5 * place.curvature @ step)
-            loglik = place.loglik + step @ (place.score + 0.5 * place.hessian @ step)
+            value = place.value + float(step @ (place.slope + 0.5 * place.curvature @ step))
+            loglik = place.loglik + float(step @ (place.score + 0.5 * place.hessian @ step))
             reached = side * (value - top.value)
             if reached > _UNBOUNDED * guess:
                 break
