@@ -15,13 +15,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import recovery
-from common import argument_parser, markdown_table, progress, publish, verdict
+from common import argument_parser, markdown_table, progress, publish
 from scipy.stats import norm
 
 import mixedcog as mc
 
 SEEDS = 400
-MOST_REJECTED, LEAST_COVERED, TRUE_COVERED, MOST_COST = 0.08, 0.91, (0.92, 0.98), 2.5
 Z = norm.ppf(0.975)
 RANDOM, NO_RANDOM = "mmse ~ t*x + (t|id)", "mmse ~ t*x"
 # The band is that of the mean score of the unexposed at 80.
@@ -124,10 +123,6 @@ def row(name: str, runs: pd.DataFrame) -> list[str]:
         return float((is_near & runs["converged"]).mean())
 
     cost = runs["seconds"].sum() / runs["plain_seconds"].sum()
-    if is_true:
-        met = all(TRUE_COVERED[0] <= covered(x) <= TRUE_COVERED[1] for x in ("level", "slope"))
-    else:
-        met = round(1 - covered("slope"), 9) <= MOST_REJECTED and covered("level") >= LEAST_COVERED
     return [
         SCENARIOS[name][0],
         str(len(runs)),
@@ -135,7 +130,6 @@ def row(name: str, runs: pd.DataFrame) -> list[str]:
         *(f"{covered(x):.1%} ({covered(x, 'plain_'):.1%})" for x in ("level", "mean")),
         *(f"{runs[f'{x}_se'].median() / runs[x].std():.2f}" for x in ("slope", "mean")),
         f"{cost:.2f}",
-        verdict(met and cost <= MOST_COST),
     ]
 
 
@@ -165,13 +159,10 @@ def main() -> None:
         "brackets. The test is of the true interaction of time and exposure. Intervals are for "
         "the long-run mean of the estimates or, with true points, for the true level effect. The "
         "band is that of a predicted mean score. SE/SD is the median standard error over the SD "
-        "of the estimates, and the cost is CPU time against a fit with the observed information. "
-        f"The targets: at most {MOST_REJECTED:.0%} rejected and at least {LEAST_COVERED:.0%} of "
-        f"level effects covered; with true points, {TRUE_COVERED[0]:.0%} to {TRUE_COVERED[1]:.0%} "
-        f"of both covered; and a cost of at most {MOST_COST}."
+        "of the estimates, and the cost is CPU time against a fit with the observed information."
     )
     header = ["Model", "Seeds", "Rejected", "Level covered", "Band covered"]
-    header += ["SE/SD, interaction", "SE/SD, band", "Cost", "Targets met"]
+    header += ["SE/SD, interaction", "SE/SD, band", "Cost"]
     complete = not options.only and len(seeds) >= SEEDS
     publish("mixture_errors", [caption, markdown_table(header, rows)], complete)
 

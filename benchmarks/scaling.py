@@ -11,13 +11,31 @@ from functools import cache, partial
 
 import common
 import numpy as np
+import pandas as pd
 from common import Measurement, format_amount, format_seconds
+
+import mixedcog as mc
+from mixedcog.datasets import battery_cohort
 
 SMALL, LARGE, HUGE = 10_000, 100_000, 1_000_000
 MAIN_MODELS = ("threshold", "beta")
+PLAIN = "mmse ~ age*educ + (age|id)"
+PARTS = {
+    "plain": (PLAIN, None),
+    "death": (PLAIN, mc.Event("Surv(entry, exit, died) ~ sex", time="age")),
+    "a smooth": ("mmse ~ s(age) + educ + (age|id)", None),
+    "200 centres": (f"{PLAIN} + (1|centre)", None),
+}
 
 # The log-likelihood and then the parameters of a fit; empty for other tasks.
 Estimates = list[float]
+
+
+def fit_with(part: str, data: pd.DataFrame) -> Estimates:
+    """Fit the threshold model with one of ``PARTS``."""
+    formula, event = PARTS[part]
+    model = mc.latent_process(formula, data, event=event)
+    return [float(common.with_standard_errors(model.fit()).llf)]
 
 
 def run_task(task: str, size: int) -> Measurement[Estimates]:
@@ -36,6 +54,10 @@ def run_task(task: str, size: int) -> Measurement[Estimates]:
     study = common.simulated_study(size)
     if task == "glmm":
         return common.measure(lambda: [common.fit_glmm(study)])
+
+    if task in PARTS:
+        fit_with(task, battery_cohort(100))
+        return common.measure(partial(fit_with, task, battery_cohort(size, n_centres=200)))
 
     # Keeps first-use imports out of the time.
     common.MODELS[task](common.simulated_study(50)).fit_quietly()
@@ -110,6 +132,15 @@ def check_large() -> Iterator[Check]:
         yield memory(f"{label}: memory", ours, 1)
 
 
+def check_parts() -> Iterator[Check]:
+    """A large cohort with an event, a smooth or centres, against the same without."""
+    for part, limit in (("death", 5), ("a smooth", 4), ("200 centres", 4)):
+        label, ours = f"threshold with {part}, {LARGE:,} subjects", isolated(part, LARGE)
+        plain = isolated("plain", LARGE)
+        yield time_ratio(f"{label}: against none", ours.seconds, plain.seconds, limit)
+        yield memory(f"{label}: memory", ours, 1.5)
+
+
 def check_growth() -> Iterator[Check]:
     """Ten times the subjects, for every model."""
     for model in common.MODELS:
@@ -175,6 +206,7 @@ def check_bands() -> Iterator[Check]:
 
 CHECKS: dict[str, Callable[[], Iterator[Check]]] = {
     "large": check_large,
+    "parts": check_parts,
     "growth": check_growth,
     "visits": check_visits,
     "huge": check_huge,
@@ -185,10 +217,11 @@ CHECKS: dict[str, Callable[[], Iterator[Check]]] = {
     "bands": check_bands,
 }
 NOTES = """\
-The data are the simulated cohort (5.6 visits a subject), with a random slope; comparisons by number
-of visits use balanced data. Memory is the peak of a process that did nothing else, interpreter and
-data included. Predictions and bands are from a threshold fit to 500 subjects. A result's difference
-is the largest, over the log-likelihood and the parameters, of `|a - b| / (1 + |b|)`."""
+The data are the simulated cohort (5.6 visits a subject), with a random slope. Death, smooths and
+centres use `battery_cohort`, and comparisons by number of visits use balanced data. Memory is the
+peak of a process that did nothing else, interpreter and data included. Predictions and bands are
+from a threshold fit to 500 subjects. A result's difference is the largest, over the log-likelihood
+and the parameters, of `|a - b| / (1 + |b|)`."""
 
 
 def main() -> None:

@@ -1,16 +1,14 @@
-"""How often 95% intervals for variances and covariances cover, at and near a boundary.
+"""How often 95% intervals for variances and covariances cover, at and near a boundary."""
 
-Run ``python benchmarks/variance_coverage.py [samples]``.
-"""
-
-import sys
-import time
+import argparse
 
 import numpy as np
 import pandas as pd
+from common import markdown_table, progress, publish
 
 import mixedcog as mc
 
+SAMPLES = 300
 TERMS = ["var(Intercept)", "cov(Intercept, t)", "var(t)"]
 # The link, the subjects, the slope's SD, its correlation with the level, and idle covariates.
 CASES = [
@@ -38,30 +36,36 @@ def sample(link: str, n: int, sd: float, correlation: float, seed: int) -> pd.Da
     return pd.DataFrame({"id": subject, "t": t, "y": y, **idle})
 
 
-def study(case: tuple[str, int, float, float, int], samples: int) -> str:
-    """One line of the table. Coverage is among the fits that gave an interval."""
+def row(case: tuple[str, int, float, float, int], samples: int) -> list[str]:
+    """One line of the table. An interval that is withheld counts as a miss."""
     link, n, sd, correlation, idle = case
     formula = " + ".join(["y ~ t", *(f"x{k}" for k in range(idle)), "(t|id)"])
     truth, covered, at_boundary = np.array([1.0, correlation * sd, sd**2]), [], []
-    start = time.process_time()
     for seed in range(samples):
         data = sample(link, n, sd, correlation, seed)
         fit = mc.latent_process(formula, data, link=link).fit_quietly()
         lower, upper = fit.conf_int().loc[TERMS].to_numpy().T
-        covered.append(np.where(np.isnan(lower), np.nan, (lower <= truth) & (truth <= upper)))
+        covered.append((lower <= truth) & (truth <= upper))
         at_boundary.append(any(kind == "boundary" for kind, _ in fit.findings))
-    table = pd.DataFrame(covered)
-    cells = [" ".join(f"{x:.1%}" for x in part.mean()) for part in (table, table[at_boundary])]
-    seconds = (time.process_time() - start) / samples
-    row = [*case, cells[0], sum(at_boundary), cells[1], table.isna().sum().sum(), f"{seconds:.2f}"]
-    return f"| {' | '.join(map(str, row))} |"
+    design = [link + f", {idle} covariates" * bool(idle), str(n), f"{sd:g}", f"{correlation:g}"]
+    cells = [*design, *(f"{x:.1%}" for x in (np.mean(at_boundary), *np.mean(covered, axis=0)))]
+    progress(" | ".join(cells))
+    return cells
+
+
+def main() -> None:
+    """Publish the table."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--samples", type=int, default=SAMPLES)
+    samples = parser.parse_args().samples
+    header = ["Link", "Subjects", "SD of slopes", "Correlation", "On a boundary", *TERMS]
+    caption = (
+        f"Coverage of 95% intervals in {samples} samples with five visits. Levels and errors have "
+        "an SD of 1. An interval that is left blank counts as a miss."
+    )
+    table = markdown_table(header, [row(case, samples) for case in CASES])
+    publish("variance_coverage", [caption, table], complete=samples >= SAMPLES)
 
 
 if __name__ == "__main__":
-    print(f"Coverage is of {', '.join(TERMS)}.\n")
-    print(
-        "| Link | Subjects | Slope SD | Correlation | Covariates | Coverage | Boundary fits "
-        "| Their coverage | Intervals withheld | CPU s a sample |\n" + "|---" * 10 + "|"
-    )
-    for each in CASES:
-        print(study(each, int(sys.argv[1]) if sys.argv[1:] else 300), flush=True)
+    main()
