@@ -1,6 +1,7 @@
 """What the benchmarks share: models, data, clocks, and the writing of tables."""
 
 import argparse
+import compileall
 import contextlib
 import ctypes
 import gc
@@ -203,6 +204,8 @@ def _kernel_entry(path: str, field: str) -> str:
 
 def import_seconds(*modules: str, repeats: int = 5) -> list[float]:
     """The best time to import each module in a new interpreter, the modules taking turns."""
+    # As pip does on installing. A checkout may have no bytecode, and the peers' is there.
+    compileall.compile_dir(Path(mc.__file__).parent, quiet=1)
 
     def once(module: str) -> float:
         code = f"from time import perf_counter as now; t = now(); import {module}; print(now() - t)"

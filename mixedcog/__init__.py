@@ -8,7 +8,6 @@ from mixedcog._version import __version__
 from mixedcog.mixing import Gaussian, LatentClasses, MassPoints
 from mixedcog.models.gamlss import MixedGAMLSS, mixed_gamlss
 from mixedcog.models.latent_process import LatentProcessModel, latent_process
-from mixedcog.models.results import MixedResults
 from mixedcog.spec.event.option import Event
 from mixedcog.spec.serial import AR1, Brownian
 
@@ -22,19 +21,20 @@ if TYPE_CHECKING:
         select_components,
     )
     from mixedcog.describe import describe_waves
+    from mixedcog.models.results import MixedResults, load
     from mixedcog.plotting.descriptive import plot_scores, plot_spaghetti
     from mixedcog.plotting.links import plot_links
     from mixedcog.reporting.journal import table
     from mixedcog.reporting.pooling import pool
 
-load = MixedResults.load
-
 # What is not needed to build a model is imported on first use, from these modules.
 _ON_FIRST_USE = {
+    "MixedResults": "models.results",
     "bootstrap_lr_test": "comparison",
     "check_curvilinearity": "comparison",
     "compare": "comparison",
     "describe_waves": "describe",
+    "load": "models.results",
     "lr_test": "comparison",
     "plot_links": "plotting.links",
     "plot_scores": "plotting.descriptive",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -17,21 +17,22 @@ from mixedcog.formula.kept_data import KeptData
 from mixedcog.formula.table import Table
 from mixedcog.mixing import Gaussian, Mixing
 from mixedcog.models.options import explains_options
-from mixedcog.models.results import MixedResults
 from mixedcog.numerics.jet import Jet
 from mixedcog.numerics.threads import numerical_work
 from mixedcog.observation.base import Observation
 from mixedcog.observation.link import Link
 from mixedcog.observation.outcome import checked_range
+from mixedcog.optimise.settings import MAXITER
 from mixedcog.params.layout import Point
-from mixedcog.results.events import with_finer_hazard
-from mixedcog.results.fitting import MAXITER, fit_model
 from mixedcog.spec.event.learn import with_event
 from mixedcog.spec.event.option import Event, event_formulas
 from mixedcog.spec.learn import learn_structure, with_levels
 from mixedcog.spec.model import Model
 from mixedcog.spec.serial import Serial, serial_formulas
 from mixedcog.spec.structure import Structure
+
+if TYPE_CHECKING:
+    from mixedcog.models.results import MixedResults
 
 
 class MixedModel(Model, GenericLikelihoodModel):
@@ -202,6 +203,11 @@ class MixedModel(Model, GenericLikelihoodModel):
         maxiter: int = MAXITER,
     ) -> MixedResults:
         """``fit`` with no warnings, for fits in a loop: check ``converged`` and ``findings``."""
+        # Not at the top: these are half of what `import mixedcog` would otherwise load.
+        from mixedcog.models.results import MixedResults
+        from mixedcog.results.events import with_finer_hazard
+        from mixedcog.results.fitting import fit_model
+
         results = MixedResults(self, fit_model(self, start_params, cov_type, maxiter, reml))
         if results.converged and (finer := with_finer_hazard(self, results)):
             return finer.fit_quietly(results.params, reml=reml, cov_type=cov_type, maxiter=maxiter)

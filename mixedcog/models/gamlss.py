@@ -8,7 +8,6 @@ from formulaic.utils.context import capture_context
 from mixedcog.mixing import Mixing
 from mixedcog.models.base import MixedModel
 from mixedcog.models.options import explains_options, read_family
-from mixedcog.models.results import MixedResults
 from mixedcog.spec.event.option import Event
 from mixedcog.spec.serial import Serial
 
@@ -85,5 +84,5 @@ class MixedGAMLSS(MixedModel):
         )
 
 
-MixedResults.model_classes["family"] = MixedGAMLSS
+MixedModel.classes["family"] = MixedGAMLSS
 mixed_gamlss = MixedGAMLSS.from_formula

@@ -12,7 +12,6 @@ from mixedcog.mixing import Mixing
 from mixedcog.models.base import MixedModel
 from mixedcog.models.battery import for_one_score, read_battery
 from mixedcog.models.options import explains_options, read_link
-from mixedcog.models.results import MixedResults
 from mixedcog.observation.link import Link
 from mixedcog.spec.event.option import Event
 from mixedcog.spec.serial import Serial
@@ -127,5 +126,5 @@ class LatentProcessModel(MixedModel):
         )
 
 
-MixedResults.model_classes["link"] = LatentProcessModel
+MixedModel.classes["link"] = LatentProcessModel
 latent_process = LatentProcessModel.from_formula

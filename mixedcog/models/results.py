@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, NoReturn, Self
 
 from statsmodels.base.model import GenericLikelihoodModelResults
 
@@ -39,8 +39,6 @@ from mixedcog.storage.archive import File
 class MixedResults(Fit, GenericLikelihoodModelResults):
     """A fitted ``LatentProcessModel`` or ``MixedGAMLSS``."""
 
-    #: The class of a loaded fit's model, for a link and for a family. Each enters itself.
-    model_classes: ClassVar[dict[str, type[Model]]] = {}
     #: A `MixedModel`, whose module imports this one.
     model: Any
     scale = 1.0
@@ -162,14 +160,14 @@ class MixedResults(Fit, GenericLikelihoodModelResults):
             If the file is damaged, of another kind or from a newer release, or needs ``trusted``.
         """
         fit = saving.read(fname, trusted is True)
-        kind = cls.model_classes[fit.structure.observation.noun]
+        kind = Model.classes[fit.structure.observation.noun]
         return cls(kind(fit.structure, fit.model.kept_rows), fit.estimate, fit.kept)
 
     # What else statsmodels expects.
 
     @property
     def _adapter(self) -> Any:
-        """The model, which here is one of ``model_classes``."""
+        """The model, which here is one of ``Model.classes``."""
         return self.model
 
     @property
@@ -204,3 +202,6 @@ class MixedResults(Fit, GenericLikelihoodModelResults):
         )
 
     get_nlfun = initialize = _get_robustcov_results = _get_wald_nonlinear = _refuse
+
+
+load = MixedResults.load

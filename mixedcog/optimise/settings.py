@@ -1,5 +1,7 @@
 """Every number that steers the optimiser. Gains are in log-likelihood, steps in working units."""
 
+#: The most Newton steps from one start, unless the user asks for more.
+MAXITER = 300
 #: A gain this small ends a run, even along a direction that goes to infinity.
 NO_GAIN = 1e-7
 #: The same, as the error vanishes. About three times the next step's gain is then left in all.

@@ -17,6 +17,7 @@ from mixedcog.numerics.threads import numerical_work
 from mixedcog.optimise.alternating import maximise_in_turn
 from mixedcog.optimise.maximise import Maximum
 from mixedcog.optimise.outer import MANY_SUBJECTS, OuterMaximum, maximise_outer
+from mixedcog.optimise.settings import MAXITER
 from mixedcog.params.layout import Point
 from mixedcog.results.estimate import Estimate, estimate
 from mixedcog.results.integrated import integrated_maximum
@@ -28,7 +29,6 @@ from mixedcog.spec.outer_groups import HeldGroups, clusters, outer_groups, with_
 from mixedcog.spec.start import first_point
 
 #: The most Newton steps from one start.
-MAXITER = 300
 _COV_TYPES = {"nonrobust": "nonrobust", "robust": "robust", "HC0": "robust", "rivals": "rivals"}
 # The first SD of each smooth's wiggles and of each grouping's effects, in working units.
 _FIRST_SD = 0.5

@@ -13,10 +13,11 @@ from mixedcog._typing import FloatArray, IntArray
 from mixedcog.formula import Design
 from mixedcog.numerics.threads import numerical_work
 from mixedcog.observation.threshold import Threshold
+from mixedcog.optimise.settings import MAXITER
 from mixedcog.params.link import LinkParameters
 from mixedcog.results.estimate import Estimate
 from mixedcog.results.fit import Fit
-from mixedcog.results.fitting import MAXITER, fit_model
+from mixedcog.results.fitting import fit_model
 from mixedcog.results.relabel import posterior_of, relabelled
 from mixedcog.results.statistic import Statistic, values_of
 from mixedcog.spec.clusters import cluster_of, drawn_clusters

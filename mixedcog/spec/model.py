@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,9 @@ from mixedcog.spec.structure import Structure
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """All that a fit starts from. ``kept_rows`` is None once the data has been removed."""
+
+    #: The class of a loaded fit's model, for a link and for a family. Each enters itself.
+    classes: ClassVar[dict[str, type[Model]]] = {}
 
     structure: Structure
     kept_rows: Rows | None = None
