@@ -1,8 +1,11 @@
 """Fit thousands of hard data sets, and try to beat each fit from other starts."""
 
 import argparse
+import signal
 import time
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -22,6 +25,23 @@ N_WITH_PART = 60
 FIRST_CASE = 30_000
 N_RANDOM_STARTS = 2
 TOLERANCE = 0.01
+# Seconds of processor time.
+FIT_LIMIT, RESTART_LIMIT = 120, 15
+
+
+@contextmanager
+def _within(seconds: float) -> Iterator[None]:
+    """Raise ``TimeoutError`` once so much processor time has gone."""
+
+    def stop(*unused: object) -> None:
+        raise TimeoutError(f"Stopped after {seconds} s.")
+
+    signal.signal(signal.SIGPROF, stop)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 def _starts(case: Case, results: Any, rng: np.random.Generator) -> list[Any]:
@@ -37,11 +57,12 @@ def _starts(case: Case, results: Any, rng: np.random.Generator) -> list[Any]:
 
 
 def _best_restart(case: Case, results: Any, seed: int) -> float:
-    best = -np.inf
+    best, options = -np.inf, case.fit_options | {"cov_type": "nonrobust"}
     for start in _starts(case, results, np.random.default_rng(seed)):
         try:
-            restart = case.build().fit_quietly(start, maxiter=100, **case.fit_options)
-        except ValueError:  # A random start can be impossible.
+            with _within(RESTART_LIMIT):
+                restart = case.build().fit_quietly(start, maxiter=100, **options)
+        except (ValueError, TimeoutError):  # A random start can be impossible.
             continue
         best = max(best, restart.llf if restart.converged else -np.inf)
     return best
@@ -61,9 +82,12 @@ def check(task: tuple[int, str]) -> dict[str, Any]:
             return record | {"refused": True, "detail": str(error)}
         try:
             start = time.process_time()
-            results = model.fit(**case.fit_options)
+            with _within(FIT_LIMIT):
+                results = model.fit(**case.fit_options)
             seconds = time.process_time() - start
             results.summary().as_text()
+        except TimeoutError as error:
+            return record | {"converged": False, "detail": str(error)}
         except Exception as error:
             return record | {"crashed": True, "detail": repr(error)}
     with warnings.catch_warnings(action="ignore"):
@@ -113,7 +137,8 @@ def main() -> None:
     rows = [_row(str(model), group) for model, group in records.groupby("model", sort=False)]
     note = (
         f"Missed: marked converged, but a restart from the truth or from one of {N_RANDOM_STARTS} "
-        f"random points ended more than {TOLERANCE} higher. The rows from {next(iter(PARTS))!r} "
+        f"random points ended more than {TOLERANCE} higher within {RESTART_LIMIT} s. A fit that "
+        f"takes over {FIT_LIMIT} s counts as not converged. The rows from {next(iter(PARTS))!r} "
         f"on take the links and families in turn. Another {records['refused'].sum()} data sets "
         "were refused with an error, as when every score is the same."
     )
