@@ -33,7 +33,7 @@ def fits(data):
 
 def test_pool_agrees_with_statsmodels_mice(data):
     holed = data.assign(x=data["x"].where(data.index % 3 > 0)).astype(float)
-    mice = MICE(FORMULA, mc.MixedGAMLSS, MICEData(holed), init_kwds={"family": "normal"})
+    mice = MICE(FORMULA, mc.MixedGAMLSS, MICEData(holed, rng=0), init_kwds={"family": "normal"})
     theirs, ours = mice.fit(1, 4), mc.pool(mice.results_list)
     np.testing.assert_allclose(ours.params, theirs.params)
     np.testing.assert_allclose(ours.bse, theirs.bse)

@@ -146,7 +146,7 @@ def test_statsmodels_pools_imputations_by_rubins_rules(mixing):
     data = two_groups(2, 60).astype(float)
     data["y"] = data["y"].round()
     data["z"] = np.where(data.index % 7, np.random.default_rng(0).normal(size=240), np.nan)
-    imputed = mice.MICEData(data)
+    imputed = mice.MICEData(data, rng=0)
     options = {"mixing": mixing}
     analysis = mice.MICE("y ~ t + z + (1|id)", mc.LatentProcessModel, imputed, 0, options)
     pooled = analysis.fit(n_burnin=1, n_imputations=3)
