@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from mixedcog.params.layout import Point
 
 # Rows in a slab, with up to four effects. Its arrays grow with their number squared.
 _SLAB_ROWS = 42_000
+# With fewer rows times effects, the closed form's time is Python's, which threads cannot share.
+_THREADED = 150_000
 # Below this many subjects, the error allowed in all is that of this many.
 _FEW_SUBJECTS = 250
 
@@ -106,6 +108,10 @@ class Likelihood:
         """The error that a fit's log-likelihood may have."""
         return sum(x.tolerance * float(x.data.weights.sum()) for x in self.integrators)
 
+    def _each(self, function: Callable[[Any], T], slabs: Sequence[Any]) -> list[T]:
+        is_small = self.is_exact and self.data.n_rows * max(self.data.n_random, 4) < _THREADED
+        return thread_map(function, slabs, in_turn=is_small)
+
     def coarse(self) -> Likelihood:
         """On the coarsest rules."""
         return replace(self, integrators=tuple(x.coarse() for x in self.integrators), finer=False)
@@ -114,7 +120,7 @@ class Likelihood:
         """With its nodes placed for a point, which makes several calls there cheaper."""
         if self.is_exact:
             return self
-        centred = thread_map(lambda integrator: integrator.centred(point), self.integrators)
+        centred = self._each(lambda integrator: integrator.centred(point), self.integrators)
         return replace(self, integrators=tuple(centred))
 
     def evaluate(
@@ -141,7 +147,7 @@ class Likelihood:
             value = float(loglik @ integrator.data.weights)
             return integrator.knowing(self.finer, loglik), value, gradient, hessian
 
-        integrators, values, *parts = zip(*thread_map(on_slab, self.integrators), strict=True)
+        integrators, values, *parts = zip(*self._each(on_slab, self.integrators), strict=True)
         gradient, hessian = (sum(part[1:], part[0]) for part in parts)
         hessian = point.hessian_to_working(gradient, hessian)
         centred = replace(self, integrators=integrators)
@@ -156,7 +162,7 @@ class Likelihood:
             tiles = integrator.centred(point).tiles(point, self.finer)
             return [function(subjects[tile.subjects], tile, terms) for tile, terms in tiles]
 
-        by_slab = thread_map(on_slab, range(len(self.slabs)))
+        by_slab = self._each(on_slab, range(len(self.slabs)))
         return [result for results in by_slab for result in results]
 
     def by_component(self, point: Point) -> FloatArray:
@@ -176,7 +182,7 @@ class Likelihood:
     def loglik(self, point: Point) -> FloatArray:
         """Each subject's log-likelihood, which costs nothing where it was last evaluated."""
         loglik = np.empty(self.data.n_subjects)
-        parts = thread_map(lambda x: x.centred(point).loglik(point, self.finer), self.integrators)
+        parts = self._each(lambda x: x.centred(point).loglik(point, self.finer), self.integrators)
         for slab, part in zip(self.slabs, parts, strict=True):
             loglik[slab] = part
         return loglik
@@ -218,7 +224,7 @@ class Likelihood:
         def on_slab(integrator: Integrator) -> Refined:
             return integrator.centred(point).refine(point, slack)
 
-        parts = thread_map(on_slab, self.integrators)
+        parts = self._each(on_slab, self.integrators)
         weights = [part.integrator.data.weights for part in parts]
         value = sum(float(part.loglik @ own) for part, own in zip(parts, weights, strict=True))
         error = np.average([part.error for part in parts], weights=[own.sum() for own in weights])

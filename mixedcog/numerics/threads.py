@@ -80,8 +80,10 @@ def numerical_work() -> Iterator[None]:
         _BUDGET.release()
 
 
-def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """``function`` of each item, in order, on as many threads as are allowed."""
+def thread_map(
+    function: Callable[[Item], Result], items: Sequence[Item], in_turn: bool = False
+) -> list[Result]:
+    """``function`` of each item, in order, on as many threads as are allowed, or ``in_turn``."""
 
     def quietly(item: Item) -> Result:
         with np.errstate(all="ignore"):
@@ -90,7 +92,7 @@ def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> lis
     if len(items) == 1 and _BUDGET.holders:
         return [quietly(items[0])]
     with numerical_work():
-        if (workers := min(_BUDGET.threads, _cores(), len(items))) < 2:
+        if (workers := min(_BUDGET.threads, _cores(), len(items))) < 2 or in_turn:
             return [function(item) for item in items]
         with ThreadPoolExecutor(workers) as pool:
             return list(pool.map(quietly, items))
