@@ -17,7 +17,7 @@ from importlib import import_module
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import joblib
 import numpy as np
@@ -26,8 +26,6 @@ from scipy.special import expit
 
 import mixedcog as mc
 from mixedcog.datasets import ageing_cohort
-
-T = TypeVar("T")
 
 ROOT = Path(__file__).resolve().parents[1]
 MAX_REPEATS = 20
@@ -147,7 +145,7 @@ def fit_glmm(study: Study, family: str = "gaussian", nagq: int = 1) -> float:
 
 
 @dataclass(frozen=True)
-class Measurement(Generic[T]):
+class Measurement[T]:
     """The best time of a call, the memory around its first run, and what it returned."""
 
     seconds: float
@@ -156,7 +154,7 @@ class Measurement(Generic[T]):
     value: T
 
 
-def measure(call: Callable[[], T], repeat_seconds: float = REPEAT_SECONDS) -> Measurement[T]:
+def measure[T](call: Callable[[], T], repeat_seconds: float = REPEAT_SECONDS) -> Measurement[T]:
     """Run a call once, and again until ``repeat_seconds`` or ``MAX_REPEATS`` is reached.
 
     Memory is the resident size of the process, as the kernel records it, so watching it costs no
@@ -172,7 +170,7 @@ def measure(call: Callable[[], T], repeat_seconds: float = REPEAT_SECONDS) -> Me
     return Measurement(min(times), start_mb, peak_mb, value)
 
 
-def _timed(call: Callable[[], T]) -> tuple[float, T]:
+def _timed[T](call: Callable[[], T]) -> tuple[float, T]:
     start = time.perf_counter()
     value = call()
     return time.perf_counter() - start, value
@@ -235,7 +233,9 @@ def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     grid = [[cell.replace("|", r"\|") for cell in row] for row in (header, *rows)]
     widths = [max(3, *map(len, column)) for column in zip(*grid, strict=True)]
     grid.insert(1, ["-" * width for width in widths])
-    return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in grid)
+    return "\n".join(
+        "| " + " | ".join(map(str.ljust, row, widths, strict=True)) + " |" for row in grid
+    )
 
 
 def argument_parser(description: str | None, names: Collection[str]) -> argparse.ArgumentParser:

@@ -85,6 +85,8 @@ SCENARIOS: dict[str, tuple[str, Callable[[int], Any]]] = {
     "true-binomial": ("Binomial, 3 true points", partial(true_points, "binomial")),
     "true-normal": ("Normal, 3 true points", partial(true_points, "normal")),
 }
+# These vary a scenario that has all the seeds, and take the first quarter of them.
+VARIATIONS = ("centres-4", "alone-3", "splines-3", "true-normal")
 
 
 def measure(name: str, seed: int) -> dict[str, Any]:
@@ -139,12 +141,13 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs=2, default=(0, SEEDS), metavar=("FROM", "TO"))
     parser.add_argument("--store", type=Path, help="a file of finished seeds, one JSON line each")
     options = parser.parse_args()
-    store, seeds = options.store, range(*options.seeds)
+    store, every = options.store, range(*options.seeds)
     lines = store.read_text().splitlines() if store and store.exists() else []
     done = {(x["scenario"], x["seed"]): x for x in map(json.loads, lines)}
 
     rows = []
     for name in options.only or SCENARIOS:
+        seeds = every[: -(-len(every) // 4)] if name in VARIATIONS else every
         for seed in seeds:
             if (name, seed) not in done:
                 done[name, seed] = measure(name, seed)
@@ -163,7 +166,7 @@ def main() -> None:
     )
     header = ["Model", "Seeds", "Rejected", "Level covered", "Band covered"]
     header += ["SE/SD, interaction", "SE/SD, band", "Cost"]
-    complete = not options.only and len(seeds) >= SEEDS
+    complete = not options.only and len(every) >= SEEDS
     publish("mixture_errors", [caption, markdown_table(header, rows)], complete)
 
 

@@ -62,7 +62,7 @@ def _best_restart(case: Case, results: Any, seed: int) -> float:
         try:
             with _within(RESTART_LIMIT):
                 restart = case.build().fit_quietly(start, maxiter=100, **options)
-        except (ValueError, TimeoutError):  # A random start can be impossible.
+        except ValueError, TimeoutError:  # A random start can be impossible.
             continue
         best = max(best, restart.llf if restart.converged else -np.inf)
     return best

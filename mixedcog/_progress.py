@@ -3,9 +3,9 @@
 import sys
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
-from typing import TypeVar
+lazy import multiprocessing
 
-T = TypeVar("T")
+lazy from tqdm import tqdm
 
 _DELAY_SECONDS = 3.0
 _IS_INSIDE_A_BAR = ContextVar("is_inside_a_bar", default=False)
@@ -18,15 +18,12 @@ def _is_watched() -> bool:
     return is_notebook or (hasattr(stream, "isatty") and stream.isatty())
 
 
-def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+def progress[T](items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     """The items, with a bar on standard error if going through them takes a few seconds."""
-    from multiprocessing import parent_process
-
-    from tqdm import tqdm
 
     # Bars from worker processes, or from inner loops, would garble the outer one.
     is_inner = _IS_INSIDE_A_BAR.get()
-    hidden = is_inner or parent_process() is not None or not _is_watched()
+    hidden = is_inner or multiprocessing.parent_process() is not None or not _is_watched()
     _IS_INSIDE_A_BAR.set(True)
     try:
         # Passing disable= would override TQDM_DISABLE.

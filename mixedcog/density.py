@@ -1,7 +1,5 @@
 """What the engine needs from the distribution of a row's response."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

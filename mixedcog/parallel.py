@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
+lazy from joblib import Parallel, delayed
 
 from mixedcog._progress import progress
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 Seed = int | np.random.SeedSequence | np.random.Generator | None
 
@@ -41,7 +39,7 @@ def check_count(name: str, value: Any, least: int = 1) -> int:
     return int(value)
 
 
-def run_tasks(
+def run_tasks[Task, Result](
     function: Callable[[Task], Result], tasks: Iterable[Task], n_jobs: int | None, description: str
 ) -> Iterator[Result]:
     """``function`` of each task, in order, with a progress bar if that takes long.
@@ -57,7 +55,6 @@ def run_tasks(
     description : str
         The label of the progress bar.
     """
-    from joblib import Parallel, delayed
 
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(

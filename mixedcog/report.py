@@ -249,7 +249,9 @@ def _text_table(table: Table, page: int) -> list[str]:
     label_width = widths[0]
     for part in _split_to_width(grid, widths, len(_GAP), page):
         widths, flush_left = [label_width, *_column_widths(part)[1:]], _holds_words(part)
-        header, *rows = (_GAP.join(map(_pad, row, widths, flush_left)).rstrip() for row in part)
+        header, *rows = (
+            _GAP.join(map(_pad, row, widths, flush_left, strict=True)).rstrip() for row in part
+        )
         rule = "-" * (sum(widths) + len(_GAP) * (len(widths) - 1))
         lines += [rule, header, rule, *rows, rule]
     return lines + notes

@@ -40,7 +40,7 @@ def same_figure(shown: bytes, fresh: bytes) -> bool:
     """Whether two rendered figures have the same words and, but for noise, the same data."""
     old, new = (json.loads(Image.open(io.BytesIO(x)).info.get(_KEY, "{}")) for x in (shown, fresh))
     return all(old.get(key) == new[key] for key in ("words", "sizes")) and all(
-        map(_same_series, old["series"], new["series"])
+        map(_same_series, old["series"], new["series"], strict=True)
     )
 
 

@@ -19,7 +19,7 @@ def plan_lab(path: Path, force: bool) -> Plan:
     for count, (cell, result) in enumerate(zip(cells, results, strict=True), 1):
         shown, fresh = cell["outputs"], _outputs(result)
         cell["execution_count"] = count
-        if force or len(shown) != len(fresh) or not all(map(_same, shown, fresh)):
+        if force or len(shown) != len(fresh) or not all(map(_same, shown, fresh, strict=True)):
             cell["outputs"] = fresh
             plan.differences.append(f"Code cell {count} has another output.")
             plan.note(*("\n".join(_text(x, "text/plain") for x in y) for y in (shown, fresh)))

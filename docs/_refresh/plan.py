@@ -18,7 +18,7 @@ def same_text(shown: str, fresh: str) -> bool:
     return (
         len(old) == len(new)
         and [_LAYOUT.sub("", x) for x in old[::2]] == [_LAYOUT.sub("", x) for x in new[::2]]
-        and all(map(_same_number, old[1::2], new[1::2]))
+        and all(map(_same_number, old[1::2], new[1::2], strict=True))
     )
 
 

@@ -1,7 +1,5 @@
 """The parametric bootstrap test of the number of components."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 

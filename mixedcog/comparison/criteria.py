@@ -1,7 +1,5 @@
 """Information criteria of several fits, on one scale."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

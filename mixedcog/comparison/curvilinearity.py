@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from mixedcog._warn import warn
 from mixedcog.comparison.checks import refuse_sampling_weights
@@ -24,10 +26,6 @@ from mixedcog.report import Report, Table, format_number, format_pvalue
 from mixedcog.results.estimand import normal_quantile
 from mixedcog.results.smooth_terms import is_basis
 from mixedcog.spec.learn import outcome_of
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _LINEAR = "linear"
 _FEW_LEVELS = 6

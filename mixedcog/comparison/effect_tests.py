@@ -1,7 +1,5 @@
 """One Wald test for each covariate and interaction, whatever its origin, basis or coding."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc

@@ -1,7 +1,5 @@
 """Whether two fits model the same event, and whether one's hazard is a special case."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from mixedcog._typing import FloatArray

@@ -1,7 +1,5 @@
 """The likelihood-ratio test of nested models."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from scipy.special import chdtrc

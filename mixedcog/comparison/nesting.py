@@ -4,8 +4,6 @@ Everything is judged by numbers and not by names, so ``t`` is nested in ``age + 
 the linear link in the Beta link.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import compress, product
 

@@ -1,7 +1,5 @@
 """The choice of the number of mass points or latent classes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral

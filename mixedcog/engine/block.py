@@ -1,7 +1,5 @@
 """A block: some rows, their linear predictors, and a family."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self

@@ -1,7 +1,5 @@
 """From derivatives in each row's predictors to derivatives in the local parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The data of a model as blocks of arrays, with each subject's rows together."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

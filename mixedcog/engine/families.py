@@ -1,7 +1,5 @@
 """A few subjects who share an effect, integrated as one: the family takes the subject's place."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Self
 

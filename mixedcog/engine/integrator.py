@@ -1,7 +1,5 @@
 """What the likelihood needs from a way to integrate."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple, Self

@@ -1,10 +1,8 @@
 """The log-likelihood of some grouped data."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,8 +25,6 @@ _SLAB_ROWS = 42_000
 _THREADED = 150_000
 # Below this many subjects, the error allowed in all is that of this many.
 _FEW_SUBJECTS = 250
-
-T = TypeVar("T")
 
 
 class Posterior(NamedTuple):
@@ -108,7 +104,7 @@ class Likelihood:
         """The error that a fit's log-likelihood may have."""
         return sum(x.tolerance * float(x.data.weights.sum()) for x in self.integrators)
 
-    def _each(self, function: Callable[[Any], T], slabs: Sequence[Any]) -> list[T]:
+    def _each[T](self, function: Callable[[Any], T], slabs: Sequence[Any]) -> list[T]:
         is_small = self.is_exact and self.data.n_rows * max(self.data.n_random, 4) < _THREADED
         return thread_map(function, slabs, in_turn=is_small)
 
@@ -153,7 +149,7 @@ class Likelihood:
         centred = replace(self, integrators=integrators)
         return centred, sum(values), point.to_working(gradient), hessian
 
-    def map_tiles(self, point: Point, function: Callable[[IntArray, Tile, Terms], T]) -> list[T]:
+    def map_tiles[T](self, point: Point, function: Callable[[IntArray, Tile, Terms], T]) -> list[T]:
         """``function`` of the subjects, tile and terms of tiles that cover every subject once."""
         everyone = np.arange(self.data.n_subjects)
 
@@ -198,7 +194,7 @@ class Likelihood:
         self.map_tiles(point, fill)
         return point.to_working(result)
 
-    def map_posteriors(self, point: Point, function: Callable[[Posterior], T]) -> list[T]:
+    def map_posteriors[T](self, point: Point, function: Callable[[Posterior], T]) -> list[T]:
         """``function`` of the posterior of each tile of subjects."""
 
         def of_tile(subjects: IntArray, tile: Tile, terms: Terms) -> T:

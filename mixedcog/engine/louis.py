@@ -276,7 +276,9 @@ def node_terms(
 
     def derivatives(weights: FloatArray) -> tuple[FloatArray, FloatArray]:
         sums = (piece.within(loglik).sums(weights) for piece in pieces())
-        return reduce(lambda a, b: _Sums(*map(np.add, a, b)), sums).derivatives(weights)
+        return reduce(lambda a, b: _Sums(*map(np.add, a, b, strict=True)), sums).derivatives(
+            weights
+        )
 
     def effects() -> Effects:
         shares, nodes, _ = zip(*(x.within(loglik).effects() for x in pieces()), strict=True)

@@ -1,7 +1,5 @@
 """Sources with an effect at each of a subject's visits, which depends on the one before at most."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property

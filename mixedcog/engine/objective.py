@@ -1,7 +1,5 @@
 """What is maximised: a signed sum of log-likelihoods, less a quadratic penalty."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self

@@ -6,8 +6,6 @@ subject's score in each slot. Differences of those scores give every subject's o
 third derivatives, which are then added up by level. So the work does not grow with the levels.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self

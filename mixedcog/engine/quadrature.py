@@ -1,7 +1,5 @@
 """Adaptive quadrature that gives each subject the coarsest rule that is accurate enough."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise

@@ -1,9 +1,8 @@
 """Rows in order of subject."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import overload
 
 import numpy as np
@@ -82,4 +81,4 @@ def even_runs(sizes: IntArray, count: int) -> list[slice]:
     total = sizes.cumsum()
     cuts = np.unique(total.searchsorted(total[-1] * np.arange(1, count) / count) + 1)
     edges = [0, *cuts[cuts < len(sizes)].tolist(), len(sizes)]
-    return list(map(slice, edges[:-1], edges[1:]))
+    return [slice(*ends) for ends in pairwise(edges)]

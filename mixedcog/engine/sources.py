@@ -1,7 +1,5 @@
 """The columns of a subject's Gaussian vector, and their factor."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """What an integrator gives for a set of subjects."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Subjects whose terms are computed together."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

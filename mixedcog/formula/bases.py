@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from formulaic import transforms
+lazy from scipy.interpolate import BSpline
 
 from mixedcog._typing import FloatArray
 from mixedcog.formula.errors import MAX_COLUMNS
@@ -64,7 +65,6 @@ def ns(
     _state: dict[str, Any],
 ) -> Basis:
     """Natural cubic splines in R's basis: B-splines with no curvature at the boundary knots."""
-    from scipy.interpolate import BSpline
 
     x = np.asarray(x, dtype=np.float64)
     if not _state:

@@ -1,7 +1,6 @@
 """Apply a model's formulas to the data that it will be fitted to."""
 
 from collections.abc import Iterable, Mapping
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -47,7 +46,7 @@ def build(
     data: Any,
     *,
     context: Mapping[str, Any],
-    extra: Mapping[str, str] = MappingProxyType({}),
+    extra: Mapping[str, str] = frozendict(),
     groups: Any = None,
     weights: Any = None,
     freq_weights: Any = None,

@@ -1,5 +1,7 @@
 """Read a column of any dtype as float64 numbers or as a factor, or say why it is neither."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Set
 from dataclasses import replace
@@ -46,7 +48,7 @@ def is_missing(column: Column) -> BoolArray:
     return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
 
 
-def read_column(name: str, series: "pd.Series[Any]", roles: Set[str]) -> Column:
+def read_column(name: str, series: pd.Series[Any], roles: Set[str]) -> Column:
     """Read a column for fitting, given the roles that it has in the formulas."""
     if roles <= {"factor"}:
         return read_labels(name, series)
@@ -67,7 +69,7 @@ def read_column(name: str, series: "pd.Series[Any]", roles: Set[str]) -> Column:
     return column
 
 
-def read_numbers(name: str, series: "pd.Series[Any]") -> FloatArray:
+def read_numbers(name: str, series: pd.Series[Any]) -> FloatArray:
     """Read a column that can only be numeric. The result may share the user's memory."""
     column = _read(name, series)
     if not isinstance(column, Labels):
@@ -81,7 +83,7 @@ def read_numbers(name: str, series: "pd.Series[Any]") -> FloatArray:
     return column
 
 
-def read_labels(name: str, series: "pd.Series[Any]") -> Labels:
+def read_labels(name: str, series: pd.Series[Any]) -> Labels:
     try:
         return as_labels(series)
     except TypeError:
@@ -92,7 +94,7 @@ def read_labels(name: str, series: "pd.Series[Any]") -> Labels:
         ) from None
 
 
-def _read(name: str, series: "pd.Series[Any]") -> Column:
+def _read(name: str, series: pd.Series[Any]) -> Column:
     dtype = series.dtype
     if dtype.kind in "biuf":
         if isinstance(dtype, np.dtype):
@@ -177,7 +179,8 @@ def _refuse_numbers_as_text(name: str, column: Labels, *, covariate: bool) -> No
     counts = column.counts()
 
     def mostly(flags: list[bool]) -> bool:
-        return any(flags) and (2 * sum(flags) > len(flags) or 2 * counts @ flags >= counts.sum())
+        is_most_rows = bool(2 * counts @ flags >= counts.sum())
+        return any(flags) and (2 * sum(flags) > len(flags) or is_most_rows)
 
     as_factor = f" If its values are labels, write C({name})." if covariate else ""
     plain = [_is_number(level) for level in column.levels]

@@ -1,7 +1,5 @@
 """The one rule for covariates that are not being varied: derived ones follow, and the rest stay."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple

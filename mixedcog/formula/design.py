@@ -98,7 +98,7 @@ class Design:
     def __repr__(self) -> str:
         return f"Design({self.formula!r}, extra={self.extra!r})"
 
-    def focused(self, test: str) -> "Design":
+    def focused(self, test: str) -> Design:
         """The design with one of several tests as its response. It still reads them all."""
         return replace(self, focus=test, response_levels=self.test_levels[test])
 
@@ -299,7 +299,7 @@ class Design:
         return {"version": _STATE_VERSION} | {k: to_plain(v, k) for k, v in content.items()}
 
     @classmethod
-    def from_state(cls, state: Mapping[str, Any], trusted: bool = False) -> "Design":
+    def from_state(cls, state: Mapping[str, Any], trusted: bool = False) -> Design:
         """Rebuild a design from `to_state`.
 
         Raises

@@ -47,7 +47,7 @@ def rounded_knots(knots: Any, outwards: bool = False) -> FloatArray:
     directions = [ROUND_HALF_EVEN] * len(distinct)
     if outwards:
         directions[0], directions[-1] = ROUND_FLOOR, ROUND_CEILING
-    return np.array(list(map(rounded, distinct, spreads, directions)))[codes]
+    return np.array(list(map(rounded, distinct, spreads, directions, strict=True)))[codes]
 
 
 def is_sparse(values: FloatArray, subject: IntArray) -> bool:

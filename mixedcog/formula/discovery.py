@@ -1,7 +1,5 @@
 """Search the covariates for columns that are functions of others."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from itertools import combinations
 from typing import Any, NamedTuple

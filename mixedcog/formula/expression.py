@@ -84,13 +84,13 @@ class Expression:
         """The name of the outermost function, if the whole expression is a call."""
         return self.names[0].text if _is_named_call(self.tree) else None
 
-    def arguments(self) -> list["Expression"]:
+    def arguments(self) -> list[Expression]:
         """The arguments of the outermost call."""
         assert isinstance(self.tree, ast.Call)
         nodes = [*self.tree.args, *(keyword.value for keyword in self.tree.keywords)]
         return [self.piece(node) for node in nodes]
 
-    def piece(self, node: ast.expr) -> "Expression":
+    def piece(self, node: ast.expr) -> Expression:
         """The expression for one node of ``tree``."""
         return compile_expression(_as_text(node, self.names))
 
@@ -112,7 +112,7 @@ def compile_expression(source: str) -> Expression:
             code = compile(ast.fix_missing_locations(body), "formula", "eval")
         roles = _roles(tree, {name.alias: name.text for name in names})
         label = names[0].text if isinstance(tree, ast.Name) else _as_text(tree, tuple(names))
-    except (SyntaxError, ValueError, LookupError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, LookupError, RecursionError, MemoryError:
         raise FormulaError(
             f"Cannot read {source.strip()!r} in the formula. Check its brackets and commas, and "
             "put backticks round a column name that has spaces or symbols: `my score`."
@@ -207,7 +207,7 @@ class _Elementwise(ast.NodeTransformer):
             node.left, node.right = _call("Number", node.left), _call("Number", node.right)
         if isinstance(node, ast.Compare):
             sides = [node.left, *node.comparators]
-            return _call("And", *map(_comparison, sides, node.ops, sides[1:]))
+            return _call("And", *map(_comparison, sides, node.ops, sides[1:], strict=False))
         return node
 
 

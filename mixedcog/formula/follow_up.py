@@ -1,7 +1,5 @@
 """Each subject's time at risk of an event, and their covariates along it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any

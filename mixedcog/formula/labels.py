@@ -1,5 +1,7 @@
 """Categorical values, held as integer codes and plain Python levels."""
 
+from __future__ import annotations
+
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -36,7 +38,7 @@ class Labels:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: IntArray | BoolArray) -> "Labels":
+    def __getitem__(self, rows: IntArray | BoolArray) -> Labels:
         return replace(self, codes=self.codes[rows])
 
     @property
@@ -50,11 +52,11 @@ class Labels:
         """The values of a factor whose levels are numbers."""
         return np.array([*self.levels, np.nan], dtype=np.float64)[self.codes]
 
-    def used(self) -> "Labels":
+    def used(self) -> Labels:
         """Drop the levels that no row has."""
         return self._relabel([v for v, n in zip(self.levels, self.counts(), strict=True) if n])
 
-    def recode(self, levels: Sequence[Level], name: str) -> "Labels":
+    def recode(self, levels: Sequence[Level], name: str) -> Labels:
         """Code against ``levels``, which must hold every value."""
         known = [as_level(level) for level in levels]
         if unseen := sorted(set(self.used().levels).difference(known), key=sort_key):
@@ -64,20 +66,14 @@ class Labels:
             )
         return replace(self._relabel(known), levels=tuple(levels))
 
-    def _relabel(self, levels: Sequence[Level]) -> "Labels":
+    def _relabel(self, levels: Sequence[Level]) -> Labels:
         levels = tuple(levels)
         if levels == self.levels:
             return replace(self, levels=levels)
         return replace(self, codes=_lookup(self.levels, levels)[self.codes], levels=levels)
 
-    def to_pandas(self) -> "pd.Categorical[Any]":
+    def to_pandas(self) -> pd.Categorical[Any]:
         return pd.Categorical.from_codes(self.codes, pd.Index(self.levels), ordered=self.ordered)
-
-
-def factorize(values: Any) -> tuple[IntArray, Any]:
-    """``pd.factorize``, which in pandas 2.2 warns of the arrays that wrap NumPy's own."""
-    is_wrapped = type(values) is pd.arrays.NumpyExtensionArray
-    return pd.factorize(np.asarray(values) if is_wrapped else values)
 
 
 def as_labels(values: Any) -> Labels:
@@ -86,7 +82,10 @@ def as_labels(values: Any) -> Labels:
         return values
     values = values.array if isinstance(values, pd.Series | pd.Index) else values
     declared = isinstance(values, pd.Categorical)
-    codes, distinct = (values.codes, values.categories) if declared else factorize(values)
+    codes, distinct = (values.codes, values.categories) if declared else pd.factorize(values)
+    if not declared and distinct.dtype.kind in "iu":
+        ordered, ranks = np.unique(np.asarray(distinct), return_inverse=True)
+        return Labels(np.append(ranks, -1)[codes], tuple(ordered.tolist()))
     found = [as_level(value) for value in distinct.tolist()]
     levels = [level for level in dict.fromkeys(found) if not is_blank(level)]
     if not declared:

@@ -67,7 +67,7 @@ class Formula:
         own = (bar for bar in self.bars if bar.group == self.group)
         return tuple(sorted((term for bar in own for term in bar.terms), key=len))
 
-    def without(self, groupings: Collection[str]) -> "Formula":
+    def without(self, groupings: Collection[str]) -> Formula:
         """The formula without the random terms of some groupings."""
         kept = tuple(bar for bar in self.bars if bar.group not in groupings)
         return replace(self, bars=kept) if groupings else self

@@ -1,5 +1,7 @@
 """The arrays that a design gives for one data set."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -52,9 +54,9 @@ class Rows:
     matrices: dict[str, FloatArray]
     offset: FloatArray | None
     subject: IntArray
-    ids: "pd.Index[Any]"
+    ids: pd.Index[Any]
     positions: IntArray
-    index: "pd.Index[Any]"
+    index: pd.Index[Any]
     weights: FloatArray | None
     n_dropped: int
     dropped_by_column: dict[str, int]

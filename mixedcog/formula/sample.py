@@ -1,5 +1,7 @@
 """Choose the complete rows and put them in order of subject."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,9 +22,9 @@ class Sample:
     columns: dict[str, Column]
     group: str | None
     subject: IntArray
-    ids: "pd.Index[Any]"
+    ids: pd.Index[Any]
     positions: IntArray
-    index: "pd.Index[Any]"
+    index: pd.Index[Any]
     n_dropped: int
     dropped_by_column: dict[str, int]
     n_subjects_dropped: int
@@ -30,7 +32,7 @@ class Sample:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def keep(self, rows: IntArray) -> "Sample":
+    def keep(self, rows: IntArray) -> Sample:
         """Keep some rows, which are not counted as missing."""
         subject, present = _renumber(self.subject[rows])
         return replace(

@@ -21,7 +21,7 @@ from mixedcog.formula.functions import CONTRASTS, FALLBACKS, ROW_WISE, STATEFUL,
 from mixedcog.formula.labels import Labels
 from mixedcog.formula.table import Table
 
-_ABSENT = object()
+_ABSENT = sentinel("_ABSENT")
 _VECTORS = (np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray, list, tuple)
 _MISSING_VALUE_CALL = re.compile(r"\b(is\.na|isna|isnan|isnull|notna|notnull|fillna|nan_to_num)\(")
 _GAMLSS_SMOOTHERS = ("cs", "scs", "pb", "pbm", "pbz", "ps", "lo")

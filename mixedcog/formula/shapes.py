@@ -3,8 +3,6 @@
 A shape is a dict of JSON's types. It holds coefficients and round cut points, never a row.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from itertools import product
 from typing import Any

@@ -1,5 +1,7 @@
 """Identify the subjects, and check their weights."""
 
+from __future__ import annotations
+
 from contextlib import suppress
 from itertools import compress
 from typing import Any
@@ -9,10 +11,10 @@ import pandas as pd
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.formula.errors import FormulaError
-from mixedcog.formula.labels import as_level, factorize, is_blank, sort_key
+from mixedcog.formula.labels import as_level, is_blank, sort_key
 
 
-def read_ids(name: str, series: "pd.Series[Any]") -> tuple[IntArray, "pd.Index[Any]"]:
+def read_ids(name: str, series: pd.Series[Any]) -> tuple[IntArray, pd.Index[Any]]:
     """Return each row's code (-1 if its id is missing or blank) and the sorted ids."""
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf" and len(series):
         values = series.to_numpy()
@@ -32,16 +34,16 @@ def read_ids(name: str, series: "pd.Series[Any]") -> tuple[IntArray, "pd.Index[A
     return rank[codes], _exact(ids.take(order))
 
 
-def _factorize(series: "pd.Series[Any]") -> tuple[IntArray, Any]:
+def _factorize(series: pd.Series[Any]) -> tuple[IntArray, Any]:
     """Hash text once for each run of equal ids, when a subject's visits lie together."""
     if series.dtype == object or getattr(series.dtype, "storage", None) == "python":
         values = np.asarray(series.array)
         with suppress(TypeError, ValueError):  # pd.NA and arrays cannot be compared.
             if len(run_starts(values[:200])) < 100:
                 starts = run_starts(values)
-                codes, distinct = factorize(series.array.take(starts))
+                codes, distinct = pd.factorize(series.array.take(starts))
                 return np.repeat(codes, np.diff(starts, append=len(values))), distinct
-    return factorize(series.array)
+    return pd.factorize(series.array)
 
 
 def _order_of_text(ids: list[Any]) -> IntArray:
@@ -54,7 +56,7 @@ def _order_of_text(ids: list[Any]) -> IntArray:
     return np.array(sorted(kept, key=keys.__getitem__), dtype=np.intp)
 
 
-def _exact(ids: "pd.Index[Any]") -> "pd.Index[Any]":
+def _exact(ids: pd.Index[Any]) -> pd.Index[Any]:
     """Refuse floating-point ids so long that neighbours round to the same number."""
     if ids.dtype.kind == "f" and len(ids):
         largest = np.abs(ids.to_numpy()).max()
@@ -95,7 +97,7 @@ def check_weights(name: str, weights: FloatArray, *, whole: bool) -> None:
 
 
 def subject_weights(
-    name: str, weights: FloatArray, subject: IntArray, ids: "pd.Index[Any]", advice: str = ""
+    name: str, weights: FloatArray, subject: IntArray, ids: pd.Index[Any], advice: str = ""
 ) -> FloatArray:
     """Reduce the weights of rows sorted by subject to one for each subject."""
     first = weights[run_starts(subject)]

@@ -1,5 +1,7 @@
 """Find columns and select rows in the user's data, without changing it."""
 
+from __future__ import annotations
+
 import difflib
 import re
 import unicodedata
@@ -77,7 +79,7 @@ class Table:
             hint = f"The columns are {listing(list(self._labels), 12) or 'none'}."
         return FormulaError(f"{name!r} is not in the data: no such column. {note}{hint}")
 
-    def column(self, name: str) -> "pd.Series[Any]":
+    def column(self, name: str) -> pd.Series[Any]:
         label = self._labels[self.require(name)]
         if label in self.data.columns:
             series = self.data[label]
@@ -91,7 +93,7 @@ class Table:
         """Whether ``ids`` can be read."""
         return self.find(name) is not None or all(map(self.find, name.split(":")))
 
-    def ids(self, name: str) -> "pd.Series[Any]":
+    def ids(self, name: str) -> pd.Series[Any]:
         """A column or, for a name such as ``centre:id``, the combinations of several."""
         if self.find(name) is not None:
             return self.column(name)
@@ -101,11 +103,11 @@ class Table:
         )
         return first.str.cat(pd.concat(others, axis=1), sep=":")
 
-    def holds(self, series: "pd.Series[Any]") -> bool:
+    def holds(self, series: pd.Series[Any]) -> bool:
         """Whether a Series is one of the data's own columns, as ``data["id"]`` is."""
         return series.name in self.data.columns and series.equals(self.data[series.name])
 
-    def aligned(self, name: str, values: Any) -> "pd.Series[Any]":
+    def aligned(self, name: str, values: Any) -> pd.Series[Any]:
         """Match a Series to the rows by label, or an array by position."""
         if isinstance(values, pd.Series):
             return self._selection(_align(name, values, self.data.index))
@@ -120,7 +122,7 @@ class Table:
         """Where rows of the selection are in the whole frame."""
         return rows if self.selected is None else self.selected[rows]
 
-    def _selection(self, series: "pd.Series[Any]") -> "pd.Series[Any]":
+    def _selection(self, series: pd.Series[Any]) -> pd.Series[Any]:
         return series if self.selected is None else series.take(self.selected)
 
 
@@ -152,7 +154,7 @@ def _from_other_library(data: Any) -> pd.DataFrame:
     return frame
 
 
-def _align(name: str, series: "pd.Series[Any]", index: "pd.Index[Any]") -> "pd.Series[Any]":
+def _align(name: str, series: pd.Series[Any], index: pd.Index[Any]) -> pd.Series[Any]:
     if series.index.equals(index):
         return series
     if not (series.index.is_unique and index.isin(series.index).all()):
@@ -163,7 +165,7 @@ def _align(name: str, series: "pd.Series[Any]", index: "pd.Index[Any]") -> "pd.S
     return series.reindex(index)
 
 
-def _select(index: "pd.Index[Any]", subset: Any) -> IntArray:
+def _select(index: pd.Index[Any], subset: Any) -> IntArray:
     """Positions chosen by a boolean mask, in which missing is False, or by index labels."""
     if not pd.api.types.is_list_like(subset) or getattr(subset, "ndim", 1) != 1:
         raise FormulaError(

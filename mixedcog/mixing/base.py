@@ -1,7 +1,5 @@
 """What a model needs from a mixing distribution."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from numbers import Integral

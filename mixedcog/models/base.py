@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import cached_property
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
@@ -30,9 +30,9 @@ from mixedcog.spec.learn import learn_structure, with_levels
 from mixedcog.spec.model import Model
 from mixedcog.spec.serial import Serial, serial_formulas
 from mixedcog.spec.structure import Structure
-
-if TYPE_CHECKING:
-    from mixedcog.models.results import MixedResults
+lazy from mixedcog.models.results import MixedResults
+lazy from mixedcog.results.events import with_finer_hazard
+lazy from mixedcog.results.fitting import fit_model
 
 
 class MixedModel(Model, GenericLikelihoodModel):
@@ -203,10 +203,6 @@ class MixedModel(Model, GenericLikelihoodModel):
         maxiter: int = MAXITER,
     ) -> MixedResults:
         """``fit`` with no warnings, for fits in a loop: check ``converged`` and ``findings``."""
-        # Not at the top: these are half of what `import mixedcog` would otherwise load.
-        from mixedcog.models.results import MixedResults
-        from mixedcog.results.events import with_finer_hazard
-        from mixedcog.results.fitting import fit_model
 
         results = MixedResults(self, fit_model(self, start_params, cov_type, maxiter, reml))
         if results.converged and (finer := with_finer_hazard(self, results)):

@@ -5,14 +5,11 @@ import functools
 import inspect
 import re
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from mixedcog.observation import Observation, by_name
 from mixedcog.observation.link import Link
 from mixedcog.observation.splines import Splines
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 _ADVICE = {
     "re_formula vc_formula random exog_re": (
@@ -65,7 +62,7 @@ _LINK_NAMES = {"thresholds": "threshold", "spline": "splines", "identity": "line
 _LCMM_SPLINES = re.compile(r"(\d+)-(quant|equi|manual)-splines")
 
 
-def explains_options(method: Callable[P, T]) -> Callable[P, T]:
+def explains_options[**P, T](method: Callable[P, T]) -> Callable[P, T]:
     """Make a method say what to write in place of an option that it does not take."""
     parameters = inspect.signature(method).parameters
     keywords = [name for name, x in parameters.items() if x.kind is x.KEYWORD_ONLY]

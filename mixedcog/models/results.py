@@ -1,7 +1,5 @@
 """The results class: a `Fit`, with the functions of it as statsmodels' methods."""
 
-from __future__ import annotations
-
 from typing import Any, NoReturn, Self
 
 from statsmodels.base.model import GenericLikelihoodModelResults

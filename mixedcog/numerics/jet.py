@@ -1,7 +1,5 @@
 """Vectors that carry their exact first and second derivatives."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 

@@ -1,18 +1,14 @@
 """Arrays that carry their derivatives in a row's few predictors."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from mixedcog._typing import FloatArray
 
-Key = TypeVar("Key")
 Value = FloatArray | float
 
 
-def _summed(terms: Iterable[tuple[Key, Value]]) -> dict[Key, Value]:
+def _summed[Key](terms: Iterable[tuple[Key, Value]]) -> dict[Key, Value]:
     total: dict[Key, Value] = {}
     for key, value in terms:
         total[key] = total[key] + value if key in total else value

@@ -1,7 +1,5 @@
 """Quadrature rules for integrands near a standard normal density."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """A smooth function of two variables at very many points, from its values at a few."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
 
@@ -31,7 +29,7 @@ class _Axis:
     def basis(self) -> FloatArray:
         """The polynomials at the points, on a first axis."""
         unit = (self._points - self._middle) / (self._half or 1.0)
-        return np.moveaxis(chebvander(unit, self.size - 1), -1, 0)
+        return np.moveaxis(np.asarray(chebvander(unit, self.size - 1), float), -1, 0)
 
 
 class Surface:

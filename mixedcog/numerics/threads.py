@@ -6,17 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+lazy from joblib import cpu_count
+lazy from threadpoolctl import ThreadpoolController
 
 
 @cache
 def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
 
     # Freeing one large block raises glibc's threshold for returning memory to the system,
     # after which the engine's temporaries reuse pages and do not fault in new ones.
@@ -27,7 +25,6 @@ def _blas() -> Any:
 
 @cache
 def _cores() -> int:
-    from joblib import cpu_count
 
     return int(cpu_count())
 
@@ -80,7 +77,7 @@ def numerical_work() -> Iterator[None]:
         _BUDGET.release()
 
 
-def thread_map(
+def thread_map[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item], in_turn: bool = False
 ) -> list[Result]:
     """``function`` of each item, in order, on as many threads as are allowed, or ``in_turn``."""

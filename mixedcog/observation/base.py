@@ -1,7 +1,5 @@
 """What the engine and the results need from a link or a family."""
 
-from __future__ import annotations
-
 import copy
 from abc import abstractmethod
 from typing import Any, ClassVar, NamedTuple, Self

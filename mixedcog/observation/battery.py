@@ -1,7 +1,5 @@
 """Several tests of one latent level, each with its own link and error."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn, Self

@@ -110,23 +110,42 @@ class Beta(ContinuousLink):
 
     def _features(self, t: FloatArray) -> FloatArray:
         """What the log slope in ``t = logit(x)`` is linear in, on a new last axis."""
-        log_x = log_expit(t)
-        columns = (np.ones_like(t), log_x - np.log(self.anchor), log_x - t - np.log1p(-self.anchor))
-        return np.stack(columns, axis=-1)
+        features, log_x = np.ones((*t.shape, 3)), log_expit(t)
+        features[..., 1] = log_x - np.log(self.anchor)
+        features[..., 2] = log_x - t - np.log1p(-self.anchor)
+        return features
+
+    def _integral(self, linear: Jet, t: FloatArray) -> Jet:
+        """The integral of ``exp(features @ linear)`` from the anchor to each of a sorted t."""
+        anchor = logit(self.anchor)
+        # Panels are narrow against the width of the Beta density.
+        width = 0.25 / np.sqrt(min(1 + linear.value[1:].sum() / 4, 1e4))
+        grid = np.arange(min(t[0], anchor), max(t[-1], anchor), width)
+        edges = np.sort(np.concatenate([t, [anchor], grid]))
+        nodes, weights = panel_nodes(edges)
+        features, ends, origin = (
+            self._features(nodes),
+            edges.searchsorted(t),
+            edges.searchsorted(anchor),
+        )
+        rises = np.exp(features @ linear.value) * weights
+        # The first feature is 1, so the first of the derivatives in ``linear`` is the value too.
+        first = np.zeros((len(edges), 3))
+        np.cumsum(np.vecmat(rises, features), axis=0, out=first[1:])
+        first = first[ends] - first[origin]
+
+        def curvature(weights: FloatArray) -> FloatArray:
+            by_edge = np.bincount(ends, weights, len(edges))
+            by_edge[origin] -= weights.sum()
+            by_node = (rises * by_edge[:0:-1].cumsum()[::-1, None]).ravel()
+            slopes = features.reshape(-1, 3) @ linear.jacobian
+            return np.asarray((slopes.T * by_node) @ slopes + linear.curvature(weights @ first))
+
+        return Jet(first[:, 0], first @ linear.jacobian, curvature)
 
     def transform(self, params: Jet, y: FloatArray) -> tuple[Jet, Jet]:
         x = self._fraction(y)
-        t, anchor = logit(x), logit(self.anchor)
+        t = logit(x)
         linear = Jet.concatenate([params[1].softplus().log(), params[2:] ** 2.0])
-        # Panels are narrow against the width of the Beta density.
-        width = 0.25 / np.sqrt(min(1 + linear.value[1:].sum() / 4, 1e4))
-        edges = np.unique(np.r_[t, anchor, np.arange(min(t[0], anchor), max(t[-1], anchor), width)])
-        nodes, weights = panel_nodes(edges)
-        rises = (self._features(nodes.ravel()) @ linear).exp() * weights.ravel()
-        climbed = Jet.concatenate([params.constant(0.0), rises]).cumsum()
-        at_scores, at_anchor = (nodes.shape[1] * edges.searchsorted(p) for p in (t, [anchor]))
         log_stretch = -np.log(x * (1 - x) * (self.span[1] - self.span[0] + self.step))
-        return (
-            climbed[at_scores] + (params[0] - climbed[at_anchor]),
-            self._features(t) @ linear + log_stretch,
-        )
+        return self._integral(linear, t) + params[0], self._features(t) @ linear + log_stretch

@@ -96,7 +96,7 @@ class Binomial(Observation):
             )
 
     def identifies_single_visits(self, trials: FloatArray | None) -> bool:
-        return not self.scale_names and self.trials(Response(np.empty(0), trials)).max() > 1
+        return not self.scale_names and int(self.trials(Response(np.empty(0), trials)).max()) > 1
 
     def learn(self, outcome: Outcome) -> None:
         if outcome.trials is not None:

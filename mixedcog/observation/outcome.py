@@ -1,5 +1,7 @@
 """The response as the user gave it, and the checks that links and families ask of it."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -24,7 +26,7 @@ def checked_range(score_range: Any) -> tuple[float, float] | None:
     try:
         low, high = np.asarray(score_range, dtype=float).tolist()
         valid = bool(np.isfinite([low, high]).all() and low < high)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         valid = False
     if not valid:
         raise ValueError(
@@ -77,9 +79,9 @@ class Outcome:
     labels: tuple[Any, ...] | None = None
     score_range: tuple[float, float] | None = None
     repeats: FloatArray | None = None
-    source: "tuple[pd.Index[Any], IntArray] | None" = None
+    source: tuple[pd.Index[Any], IntArray] | None = None
 
-    def of_test(self, test: int, name: str, score_range: tuple[float, float] | None) -> "Outcome":
+    def of_test(self, test: int, name: str, score_range: tuple[float, float] | None) -> Outcome:
         """One column of several tests' scores, without its gaps."""
         rows = np.flatnonzero(~np.isnan(self.y[:, test]))
         return Outcome(

@@ -1,7 +1,5 @@
 """The spline link."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import lru_cache
 from numbers import Integral

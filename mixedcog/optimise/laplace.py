@@ -12,8 +12,6 @@ Nothing divides by an SD, so 0 is an ordinary value. The result is exact if the 
 quadratic in w, as it is for the location of a Gaussian model.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property

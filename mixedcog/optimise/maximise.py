@@ -1,7 +1,5 @@
 """From a start to a maximum whose integrals have been checked."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The outer loop: Newton's method on a `Laplace` likelihood, for smooths, outer groups and REML."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 

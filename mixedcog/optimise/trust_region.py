@@ -1,7 +1,5 @@
 """Newton's method in a trust region."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

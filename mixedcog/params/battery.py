@@ -1,7 +1,5 @@
 """The parameters that one of several tests has to itself."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

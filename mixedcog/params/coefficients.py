@@ -1,7 +1,5 @@
 """Groups that multiply the columns of a design."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """The covariance of some Gaussian effects."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The vector that is optimised, as named groups."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache

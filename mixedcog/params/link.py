@@ -1,7 +1,5 @@
 """The parameters of a link."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

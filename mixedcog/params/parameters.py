@@ -1,7 +1,5 @@
 """The parameters that users see, and the maps to and from the working ones."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from mixedcog._typing import FloatArray
 from mixedcog.numerics.threads import numerical_work
@@ -12,10 +14,6 @@ from mixedcog.plotting import style
 from mixedcog.results.battery import Measurement, battery_of
 from mixedcog.results.common_level import common_level
 from mixedcog.results.fit import Fit
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 # The axis runs this many SDs to each side of the mean level.
 _REACH = 3.5

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.artist import Artist
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
+lazy from matplotlib.patches import Rectangle
 
 from mixedcog._typing import FloatArray
 from mixedcog.plotting import style
@@ -21,12 +25,6 @@ from mixedcog.plotting.profiles import (
 from mixedcog.results.fit import Fit
 from mixedcog.results.prediction import get_prediction, predict
 from mixedcog.results.survivors import among_whom
-
-if TYPE_CHECKING:
-    from matplotlib.artist import Artist
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
 
 _BAND_OPACITY = 0.18
 # A component with fewer subjects than this does not set the limits of an unbounded axis.
@@ -75,7 +73,6 @@ def _draw(
 
 def _mark_range(ax: Axes, fit: Fit, which: str) -> None:
     """Shade the impossible scores, where an unbounded model's curves reach them."""
-    from matplotlib.patches import Rectangle
 
     observation = fit.structure.observation
     if which == "mean" and observation.score_range and not observation.bounded:

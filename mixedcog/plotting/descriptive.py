@@ -4,21 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.artist import Artist
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.collections import LineCollection
+lazy from matplotlib.figure import Figure
+lazy from matplotlib.patheffects import withStroke
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.describe import observed_rows
 from mixedcog.observation.outcome import Outcome, checked_range
 from mixedcog.plotting import style
 from mixedcog.response import distinct_values
-
-if TYPE_CHECKING:
-    from matplotlib.artist import Artist
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 ScoreRange = tuple[float, float]
 
@@ -105,7 +104,6 @@ def _sample_subjects(ids: pd.Series, max_subjects: int | None) -> tuple[pd.Index
 def _draw_subjects(
     ax: Axes, ids: pd.Series, points: FloatArray, colour: str, opacity: float
 ) -> None:
-    from matplotlib.collections import LineCollection
 
     courses = [points[rows] for rows in ids.groupby(ids, observed=True).indices.values()]
     ax.add_collection(LineCollection(courses, colors=colour, alpha=opacity, linewidths=0.7))
@@ -127,7 +125,6 @@ def time_bins(time: FloatArray, weights: FloatArray | None = None) -> IntArray:
 
 
 def _draw_mean(ax: Axes, time: pd.Series, score: pd.Series, index: int) -> Artist:
-    from matplotlib.patheffects import withStroke
 
     bins = time_bins(time.to_numpy())
     mean_time, mean_score = time.groupby(bins).mean(), score.groupby(bins).mean()

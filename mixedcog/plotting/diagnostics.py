@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import betaincinv, ndtri
+lazy from matplotlib.artist import Artist
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
+lazy from matplotlib.lines import Line2D
+lazy from matplotlib.patheffects import withStroke
 
 from mixedcog._typing import BoolArray, FloatArray, IntArray
 from mixedcog.parallel import Seed, generator
@@ -29,12 +34,6 @@ from mixedcog.results.fit import Fit
 from mixedcog.results.one_test import require_one_test
 from mixedcog.results.prediction import predict
 from mixedcog.results.residuals import fittedvalues, resid_quantile
-
-if TYPE_CHECKING:
-    from matplotlib.artist import Artist
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
 
 _PANELS = ("scatter", "qq")
 _MOST_DOTS = 5_000
@@ -131,7 +130,6 @@ def plot_fit(
     ax: Axes | None,
 ) -> Figure:
     """Observed and fitted means over time; see the results' method."""
-    from matplotlib.lines import Line2D
 
     if level not in ("subject", "population"):
         raise ValueError(f'level must be "subject" or "population"; got {level!r}.')
@@ -198,13 +196,12 @@ def _draw_qq(ax: Axes, residuals: FloatArray, index: int, alpha: float, colour: 
     # The k-th smallest of n uniform values is Beta(k, n + 1 - k).
     band = ndtri(betaincinv(rank, count + 1 - rank, np.array([[alpha / 2], [1 - alpha / 2]])))
     ax.fill_between(expected, band[0], band[1], color=colour, alpha=0.2, linewidth=0)
-    _dots(ax, expected, np.sort(residuals)[rank - 1], index, 0.9)
+    _dots(ax, expected.astype(float), np.sort(residuals)[rank - 1], index, 0.9)
 
 
 def _draw_scatter(
     ax: Axes, x: FloatArray, residuals: FloatArray, index: int, total: int, jitter: float
 ) -> None:
-    from matplotlib.patheffects import withStroke
 
     # A large sample is thinned at random, but keeps its extreme residuals.
     lottery, sideways = np.random.default_rng(index).random((2, len(x)))
@@ -234,8 +231,6 @@ def plot_residuals(
     ax: Axes | Sequence[Axes] | None,
 ) -> Figure:
     """Quantile residuals against fitted values, and their QQ plot; see the results' method."""
-    from matplotlib.axes import Axes
-    from matplotlib.lines import Line2D
 
     normal_quantile(alpha)
     if panel not in (None, *_PANELS):

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
+lazy from matplotlib.lines import Line2D
+lazy from matplotlib.ticker import PercentFormatter
 
 from mixedcog._typing import IntArray
 from mixedcog.formula.derived import shown
@@ -18,10 +21,6 @@ from mixedcog.plotting import style
 from mixedcog.results.events import event_part
 from mixedcog.results.fit import Fit
 from mixedcog.results.incidence import fitted_incidence, observed_incidence
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 def _groups(follow_up: FollowUp, by: str | None) -> tuple[IntArray, list[str]]:
@@ -58,8 +57,6 @@ def plot_event(
     ax : Axes or sequence of Axes, optional
         One for each cause.
     """
-    from matplotlib.lines import Line2D
-    from matplotlib.ticker import PercentFormatter
 
     part, follow_up = event_part(fit, "plot_event"), fit.model.rows.follow_up
     assert follow_up is not None

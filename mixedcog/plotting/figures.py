@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from mixedcog.parallel import Seed
 from mixedcog.plotting import battery, curves, diagnostics, links
 from mixedcog.results.fit import Fit
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 def merged(at: Mapping[str, Any] | None, values: dict[str, Any]) -> dict[str, Any]:

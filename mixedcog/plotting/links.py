@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
+lazy from matplotlib.artist import Artist
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from mixedcog._typing import FloatArray
 from mixedcog.numerics.threads import numerical_work
@@ -15,11 +18,6 @@ from mixedcog.plotting.profiles import score_name
 from mixedcog.results.fit import Fit
 from mixedcog.results.named import named
 from mixedcog.results.one_test import each_test
-
-if TYPE_CHECKING:
-    from matplotlib.artist import Artist
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _N_POINTS = 201
 # How far the end steps of thresholds are drawn, as a share of the span of the cuts.

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.artist import Artist
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
+lazy from matplotlib.patches import Patch
 
 from mixedcog._typing import FloatArray
 from mixedcog.plotting import style
@@ -17,11 +21,6 @@ from mixedcog.results.fit import Fit
 from mixedcog.results.norms import checked_probabilities, score_quantiles, whom
 from mixedcog.results.prediction import predict
 from mixedcog.results.subjects import conditioned
-
-if TYPE_CHECKING:
-    from matplotlib.artist import Artist
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _CENTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 _N_TIMES = 120
@@ -39,7 +38,6 @@ def _draw_norms(
     ax: Axes, x: FloatArray, table: pd.DataFrame, colour: str, opacity: float
 ) -> dict[str, Artist]:
     """Nested bands between the outer quantiles, and a line for a middle one; by their labels."""
-    from matplotlib.patches import Patch
 
     names, curves = [_centile_name(float(p)) for p in table.columns], table.to_numpy().T
     handles: dict[str, Artist] = {}

@@ -1,7 +1,5 @@
 """The covariate values at which a figure draws a fitted model."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any

@@ -5,18 +5,19 @@ from __future__ import annotations
 import math
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import matplotlib.pyplot as plt
+lazy from matplotlib import rcParams
+lazy from matplotlib.artist import Artist
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
+lazy from matplotlib.legend import Legend
+lazy from matplotlib.ticker import MaxNLocator
 
 from mixedcog._typing import FloatArray
 from mixedcog.report import escape_latex
-
-if TYPE_CHECKING:
-    from matplotlib.artist import Artist
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-    from matplotlib.legend import Legend
 
 # Okabe and Ito's palette for colour-blind readers, without the yellow that vanishes on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -59,8 +60,6 @@ def figure_and_panels(
     figure : Figure
     panels : list of Axes
     """
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
     if ax is None:
         ax = _new_panels(n_panels, legend_entries)
@@ -82,7 +81,6 @@ def figure_and_panels(
 
 
 def _new_panels(n_panels: int, legend_entries: int) -> list[Axes]:
-    import matplotlib.pyplot as plt
 
     n_columns = n_panels if n_panels <= 3 else math.ceil(math.sqrt(n_panels))
     n_rows = math.ceil(n_panels / n_columns)
@@ -133,7 +131,6 @@ def wrapped(caption: str) -> str:
 
 def literal(text: object) -> str:
     """A name or level, escaped so that matplotlib shows it as typed and not as mathematics."""
-    from matplotlib import rcParams
 
     if rcParams["text.usetex"]:
         return escape_latex(str(text))
@@ -150,7 +147,6 @@ def label_axes(ax: Axes, x: object, y: object, title: object = None) -> None:
 
 def whole_number_ticks(ax: Axes, axis: str) -> None:
     """Keep the ticks of the ``"x"`` or ``"y"`` axis on whole numbers."""
-    from matplotlib.ticker import MaxNLocator
 
     locator = MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
     {"x": ax.xaxis, "y": ax.yaxis}[axis].set_major_locator(locator)

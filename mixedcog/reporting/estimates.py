@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from statsmodels.stats.contrast import ContrastResults
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from mixedcog._typing import FloatArray, IntArray
 from mixedcog.formula.derived import shown
@@ -23,10 +25,6 @@ from mixedcog.results.estimand import Estimand
 from mixedcog.results.estimate import Estimate
 from mixedcog.results.rubin import Rubin
 from mixedcog.results.small_sample import degrees, joint_degrees
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 # A difference whose standard error is under this share of its terms' is 0 by the model's form.
 _CANCELLED = 1e-6

@@ -1,7 +1,5 @@
 """Models side by side, as a journal prints them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress

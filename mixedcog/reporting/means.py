@@ -1,7 +1,5 @@
 """Adjusted mean scores, and their slopes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
@@ -126,7 +124,7 @@ class _Averager:
                 numbers = targets.source.frame.select_dtypes("number")
                 extremes.append(pd.DataFrame([numbers.min(), numbers.max()]))
         warn_outside(fit.structure.design, *extremes)
-        return _Sums(ratio_of(*map(Estimand, value, jacobian.swapaxes(0, 1))), design)
+        return _Sums(ratio_of(*map(Estimand, value, jacobian.swapaxes(0, 1), strict=True)), design)
 
     def check_smooth(self, step: float) -> None:
         """Raise if a column of the model jumps within a step of a time that is asked for."""

@@ -1,7 +1,5 @@
 """When one group's trajectory reaches the score that another had at a given time."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass

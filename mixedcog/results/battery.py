@@ -1,7 +1,5 @@
 """What a fit says about its tests: how well each measures, and how their scores correspond."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

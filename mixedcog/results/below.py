@@ -1,7 +1,5 @@
 """The probability of a score under a cut-off."""
 
-from __future__ import annotations
-
 from numbers import Real
 from typing import Any
 

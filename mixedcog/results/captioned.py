@@ -1,7 +1,5 @@
 """A table that says under what conditions its numbers hold."""
 
-from __future__ import annotations
-
 from html import escape
 
 import pandas as pd

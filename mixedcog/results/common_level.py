@@ -1,7 +1,5 @@
 """How the level that several tests share is distributed over the fitted visits."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import NamedTuple
 

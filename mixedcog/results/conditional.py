@@ -73,7 +73,7 @@ class _Normals(NamedTuple):
         if not np.ndim(self.spread):
             return self
         centre = self.centre[:, None] + _NODES[:, None] * self.spread
-        weights = np.kron(self.weights, _WEIGHTS[:, None] / _WEIGHTS.sum())
+        weights = np.kron(self.weights, _WEIGHTS[:, None] / _WEIGHTS.sum()).astype(float)
         return self._replace(weights=weights, centre=centre.reshape(weights.shape), spread=0.0)
 
     def lattice(self, quantity: Quantity, tolerance: float = _FOR_ERRORS) -> Lattice:

@@ -1,7 +1,5 @@
 """Confidence intervals of the parameters."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

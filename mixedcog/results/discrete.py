@@ -1,7 +1,5 @@
 """The likelihood of the scores as points on their grid, comparable across all models."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from mixedcog.engine.block import Block

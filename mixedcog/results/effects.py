@@ -1,7 +1,5 @@
 """Effect sizes: differences in points, years of ageing and odds ratios."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

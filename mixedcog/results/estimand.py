@@ -1,7 +1,5 @@
 """Whatever is estimated, as a value with its Jacobian; and the one delta method."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real

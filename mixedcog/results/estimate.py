@@ -1,7 +1,5 @@
 """What a fit found, as plain values that say nothing about any one subject."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

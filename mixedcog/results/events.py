@@ -1,9 +1,7 @@
 """Hazard ratios, and a subject's risk of the event."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,8 +27,6 @@ from mixedcog.spec.model import Model
 _CHECKED, _TOLERANCE = 1000, 1e-5
 _FINEST = 8
 
-AnyModel = TypeVar("AnyModel", bound=Model)
-
 
 def event_part(fit: Fit, what: str) -> EventPart:
     """The event of a joint model; an error for any other."""
@@ -42,7 +38,7 @@ def event_part(fit: Fit, what: str) -> EventPart:
     return part
 
 
-def with_finer_hazard(model: AnyModel, fit: Fit) -> AnyModel | None:
+def with_finer_hazard[AnyModel: Model](model: AnyModel, fit: Fit) -> AnyModel | None:
     """The model with twice the nodes in time, if that moves the log-likelihood of its fit."""
     part = event_of(model.structure.parts)
     if part is None or (follow_up := model.rows.follow_up) is None:

@@ -1,7 +1,5 @@
 """What the scores say about each family's effect."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

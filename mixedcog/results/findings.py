@@ -1,7 +1,5 @@
 """Failures, boundaries and odd components of a fit, in words."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

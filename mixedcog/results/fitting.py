@@ -1,7 +1,5 @@
 """From a model to its maximum, and from that to its estimate."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """The cumulative incidence of each cause: observed, and as a joint model expects it."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from mixedcog._typing import FloatArray, IntArray

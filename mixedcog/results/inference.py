@@ -21,6 +21,7 @@ from statsmodels.stats.contrast import (
     WaldTestResults,
     t_test_multi,
 )
+lazy from patsy import DesignInfo, PatsyError
 
 from mixedcog._typing import FloatArray
 from mixedcog.numerics.threads import numerical_work
@@ -91,7 +92,6 @@ def _combined(fit: Fit, matrix: Any, root: FloatArray) -> FloatArray:
 
 
 def _constraints(fit: Fit, hypotheses: Any) -> tuple[FloatArray, FloatArray]:
-    from patsy import DesignInfo, PatsyError
 
     names = fit.parameters.names
     # A parameter named like a number would be read in place of that number.
@@ -141,7 +141,7 @@ def wald_test(
         # On unit variances, a rank is not lost to the parameters' units.
         distance = (matrix @ fit.estimate.params - constants) / sd
         solution, _, found, _ = np.linalg.lstsq(root / sd[:, None], distance, rcond=1e-11)
-        statistic, rank = solution @ solution, int(found)
+        statistic, rank = float(solution @ solution), int(found)
     value = statistic if scalar else np.array([[statistic]])
     if slopes is not None and use_f is not False:
         df = joint_degrees(slopes, _combined(fit, matrix, fit.params_root))

@@ -1,7 +1,5 @@
 """From the outer loop's maximum to the covariance of the estimates, and what else it leaves."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from typing import Any
 

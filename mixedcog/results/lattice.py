@@ -4,8 +4,6 @@ Rows differ in few ways besides their level, so a costly quantity, such as the p
 each of a thousand scores, is worked out once for each kind of row and each lattice point.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy.sparse import csr_array
 

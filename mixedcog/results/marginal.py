@@ -5,8 +5,6 @@ follows, and through the family's own. So derivatives cost a few evaluations, ho
 effects, components and random effects there are.
 """
 
-from __future__ import annotations
-
 from functools import partial
 from typing import NamedTuple
 

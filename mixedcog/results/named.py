@@ -1,15 +1,13 @@
 """Several fits under the names that label them in a figure or a table."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from mixedcog.results.fit import Fit
 from mixedcog.spec.model import Model
 
-AnyFit = TypeVar("AnyFit", bound=Fit)
 
-
-def named(fits: Mapping[Any, AnyFit] | Sequence[AnyFit]) -> dict[Any, AnyFit]:
+def named[AnyFit: Fit](fits: Mapping[Any, AnyFit] | Sequence[AnyFit]) -> dict[Any, AnyFit]:
     """Fits by name. Those given in a list are numbered."""
     if isinstance(fits, list | tuple):
         fits = {f"model {number}": fit for number, fit in enumerate(fits, start=1)}

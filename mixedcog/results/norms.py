@@ -95,7 +95,7 @@ def checked_probabilities(q: Any) -> FloatArray:
             f"Each quantile in q must lie between 0 and 1, as 0.05 for the 5th centile; "
             f"got {wrong!r}."
         )
-    return values.astype(float)
+    return np.asarray(values, dtype=float)
 
 
 def score_quantiles(

@@ -1,7 +1,5 @@
 """A fit of several tests, seen through one of them. Every function of a fit then applies."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """One draw of each subject's effects from their posterior, for quantile residuals."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Prediction of scores, latent levels and probabilities."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

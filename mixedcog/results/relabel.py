@@ -1,7 +1,5 @@
 """The components of one fit, put in the order of another's."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Rubin's rules for estimates from imputed data sets. With one data set they change nothing."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

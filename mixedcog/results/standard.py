@@ -1,7 +1,5 @@
 """The population that a mean is standardised to, and the values that are set in it."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace

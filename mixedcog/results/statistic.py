@@ -28,7 +28,7 @@ def values_of(found: Any) -> pd.Series[float]:
         if isinstance(values, pd.Series | Mapping):
             return pd.Series(values, dtype=float)
         numbers = np.asarray(values).astype(float, casting="same_kind")
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise TypeError(
             "statistic must return numbers: one, an array, a dict, a Series, or what "
             f"marginal_means or slopes gives; got {type(found).__name__}."

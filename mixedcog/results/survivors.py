@@ -1,7 +1,5 @@
 """Predictions among those who are still free of the event."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import cache
 from typing import Any

@@ -1,7 +1,5 @@
 """Weighted sums of population predictions over very many rows."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

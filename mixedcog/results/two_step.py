@@ -4,8 +4,6 @@ This is the two-step method of Bakk and Kuha (2018). No subject is assigned to a
 one's likelihood is still a sum over the classes, so misclassification biases nothing.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 

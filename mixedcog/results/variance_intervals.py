@@ -1,7 +1,5 @@
 """Profile-likelihood intervals for variances and covariances, which hold at a boundary."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

@@ -91,7 +91,7 @@ class Candidates:
         cost = likelihood.data.n_rows * (1 if likelihood.is_exact else 9)
         chunks = np.array_split(np.arange(count), min(-(-count * cost // _CHUNK_SIZE), count))
         loglik = np.concatenate([likelihood.by_component(point.select(chunk)) for chunk in chunks])
-        return np.nan_to_num(loglik, nan=-1e30, neginf=-1e30)
+        return np.asarray(np.nan_to_num(loglik, nan=-1e30, neginf=-1e30))
 
     def additions(
         self, point: Point, count: int, kept: IntArray | None = None

@@ -1,7 +1,5 @@
 """The finished samples of a study, on disk: a line of JSON for the study, then one a sample."""
 
-from __future__ import annotations
-
 import json
 import os
 import re
@@ -92,7 +90,7 @@ class Checkpoint:
             if saved["format"] == _FORMAT:
                 self.outcomes = [Outcome(*json.loads(line)) for line in lines[1:]]
                 return saved
-        except (LookupError, TypeError, ValueError):
+        except LookupError, TypeError, ValueError:
             pass
         raise ValueError(
             f"{str(self._path)!r} is not a checkpoint of run_study, or is damaged. It was left as "

@@ -1,7 +1,5 @@
 """Who is seen, and when. A cohort is any function of ``(n_subjects, rng)`` that gives visits."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from mixedcog._typing import FloatArray
 from mixedcog.plotting import style
 from mixedcog.report import Report, Table, format_number
 from mixedcog.results.estimand import normal_quantile
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-    from mixedcog.simulation.population import Population
+lazy from mixedcog.simulation.population import Population
 
 _MEASURES = ("rejection", "bias", "coverage")
 _MARKERS = "osD^vP"

@@ -1,7 +1,5 @@
 """Cohorts that an event thins: who is followed until when, and who is lost on the way."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from dataclasses import replace

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from joblib import hash as hash_of
 
 _CONSTANTS = (type(None), bool, int, float, complex, str, bytes, range, np.generic)
 _MEMBERS = (FunctionType, staticmethod, *_CONSTANTS)
@@ -77,7 +78,6 @@ class _Walk:
             self.visit_object(value, firm)
 
     def visit_object(self, value: Any, firm: bool) -> None:
-        from joblib import hash as hash_of
 
         if isinstance(value, list | Mapping):
             items = sorted(value.items(), key=repr) if isinstance(value, Mapping) else value

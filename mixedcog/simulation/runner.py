@@ -1,7 +1,5 @@
 """Run a study's samples, in parallel and resumably."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from numbers import Real
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from mixedcog._typing import FloatArray
 from mixedcog._warn import warn
@@ -18,10 +19,6 @@ from mixedcog.report import Report
 from mixedcog.results.estimand import intervals
 from mixedcog.simulation.display import plot_study, summarise_study
 from mixedcog.simulation.trial import Outcome, Target, Trial
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _KEYS = ["n_subjects", "model", "term"]
 

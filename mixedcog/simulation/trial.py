@@ -1,7 +1,5 @@
 """One sample of a study: draw it, fit each model, and keep what the study reports."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Estimates that are functions of a fit, such as a difference in points, and their true values."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

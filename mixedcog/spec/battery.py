@@ -4,8 +4,6 @@ Rows are visits. The level that the tests share is built for those as for any mo
 included, and only then is it dealt out to a row for each score.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace

@@ -1,7 +1,5 @@
 """The outermost groups of subjects, drawn whole as a bootstrap needs them."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -123,7 +123,7 @@ class Coordinates:
     @classmethod
     def learn(
         cls, design: Design, rows: Rows, observation: Observation, mixing: Mixing, is_latent: bool
-    ) -> "Coordinates":
+    ) -> Coordinates:
         """The maps under which these rows' designs are orthonormal.
 
         If the level ``is_latent``, a link sets its origin and its unit.

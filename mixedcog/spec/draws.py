@@ -1,7 +1,5 @@
 """New data from a model: simulated scores, and subjects taken again."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The parameter groups of a model's latent level, of its family and of its components."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What a fit integrates out: wiggles, groups' effects and, under REML, the fixed effects."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Random intercepts that are integrated along with the subject's: of visits, and of families."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self

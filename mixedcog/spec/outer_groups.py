@@ -1,7 +1,5 @@
 """Random intercepts that many subjects share: of centres, say, or of crossed interviewers."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """A further part of a model, such as a serial process or an event."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar, Protocol, Self

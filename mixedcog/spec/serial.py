@@ -1,7 +1,5 @@
 """Serial correlation: a Gaussian process in time, added to each subject's latent level."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from decimal import ROUND_FLOOR

@@ -1,7 +1,5 @@
 """A model without its data: all that prediction needs, beside the parameters."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

@@ -3,7 +3,6 @@
 import copy
 from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,10 +19,8 @@ from mixedcog.results.estimate import Estimate
 from mixedcog.results.fit import Fit
 from mixedcog.spec.model import Model
 
-Kind = TypeVar("Kind", bound=Observation)
 
-
-def _anonymous_observation(observation: Kind) -> Kind:
+def _anonymous_observation[Kind: Observation](observation: Kind) -> Kind:
     observation = copy.copy(observation)
     if isinstance(observation, Battery):
         observation.links = {k: _anonymous_observation(x) for k, x in observation.links.items()}

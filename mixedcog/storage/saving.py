@@ -1,7 +1,5 @@
 """Writing a fit to a file, and reading it back."""
 
-from __future__ import annotations
-
 from mixedcog.formula import FormulaError
 from mixedcog.results.fit import Fit
 from mixedcog.storage import archive, state, version_1

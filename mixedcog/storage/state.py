@@ -4,8 +4,6 @@ Nothing in the tree names a class or a module of ours. When a saved field change
 of a group's working values does, raise ``archive.VERSION`` and add a converter for older trees.
 """
 
-from __future__ import annotations
-
 from dataclasses import asdict, fields
 from typing import Any
 

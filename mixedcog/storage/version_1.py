@@ -1,7 +1,5 @@
 """The converter of files in format 1, which held the working parameters as one vector."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

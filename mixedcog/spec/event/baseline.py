@@ -1,7 +1,5 @@
 """The log baseline hazard's basis, and the times at which a hazard is summed."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple

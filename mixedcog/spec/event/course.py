@@ -1,7 +1,5 @@
 """A subject's covariates at any time, from those at their visits."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A hazard as a block: its family on pseudo-rows, its join, and its parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 

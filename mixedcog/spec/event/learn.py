@@ -1,7 +1,5 @@
 """Check an event against the data, and learn from them what its part needs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -193,7 +191,7 @@ def _check_axis(
     signs = [
         (surv.exit, exit, exit < first - slack, is_timed),
         (surv.exit, exit, exit < (first + last) / 2, is_followed & (follow_up.cause == 0)),
-        (surv.exit, exit, is_far | (0 < span < np.nanmin(exit) - last.max()), is_timed),
+        (surv.exit, exit, is_far | bool(0 < span < np.nanmin(exit) - last.max()), is_timed),
         (surv.entry, entry, entry > last + slack, is_followed),
     ]
     for name, values, is_odd, among in signs:

@@ -1,7 +1,5 @@
 """The ``event=`` option."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Sequence
@@ -121,7 +119,7 @@ class Event:
         match = _SURV.fullmatch(self.formula) if isinstance(self.formula, str) else None
         try:
             equals = as_level(ast.literal_eval(match[4].strip())) if match and match[4] else None
-        except (ValueError, SyntaxError):
+        except ValueError, SyntaxError:
             match = None
         if match is None:
             raise FormulaError(

@@ -1,7 +1,5 @@
 """The event of a joint model, as a part of its structure."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, ClassVar, Self

@@ -1,7 +1,5 @@
 """New subjects' hazards along a grid of times, and draws of their events."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
