@@ -20,7 +20,6 @@ def _is_watched() -> bool:
 
 def progress[T](items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     """The items, with a bar on standard error if going through them takes a few seconds."""
-
     # Bars from worker processes, or from inner loops, would garble the outer one.
     is_inner = _IS_INSIDE_A_BAR.get()
     hidden = is_inner or multiprocessing.parent_process() is not None or not _is_watched()

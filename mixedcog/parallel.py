@@ -55,7 +55,6 @@ def run_tasks[Task, Result](
     description : str
         The label of the progress bar.
     """
-
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(
             f"n_jobs must be a number of workers, -1 for every core, or None; got {n_jobs!r}."

@@ -65,7 +65,6 @@ def ns(
     _state: dict[str, Any],
 ) -> Basis:
     """Natural cubic splines in R's basis: B-splines with no curvature at the boundary knots."""
-
     x = np.asarray(x, dtype=np.float64)
     if not _state:
         low, high = (x.min(), x.max()) if Boundary_knots is None else sorted(Boundary_knots)

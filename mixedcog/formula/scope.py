@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial, reduce
-from types import FunctionType, ModuleType
+from types import FunctionType, LazyImportType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -230,6 +230,8 @@ def _find_reference(name: Name, table: Table) -> list[str] | None:
 def _follow(dotted: str, namespace: Mapping[str, Any]) -> Any:
     head, *attributes = dotted.split(".")
     value = namespace.get(head, _ABSENT)
+    if isinstance(value, LazyImportType):
+        value = value.resolve()
     for attribute in attributes:
         value = _ABSENT if value is _ABSENT else getattr(value, attribute, _ABSENT)
     return value

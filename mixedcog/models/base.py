@@ -203,7 +203,6 @@ class MixedModel(Model, GenericLikelihoodModel):
         maxiter: int = MAXITER,
     ) -> MixedResults:
         """``fit`` with no warnings, for fits in a loop: check ``converged`` and ``findings``."""
-
         results = MixedResults(self, fit_model(self, start_params, cov_type, maxiter, reml))
         if results.converged and (finer := with_finer_hazard(self, results)):
             return finer.fit_quietly(results.params, reml=reml, cov_type=cov_type, maxiter=maxiter)

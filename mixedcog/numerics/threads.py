@@ -15,7 +15,6 @@ lazy from threadpoolctl import ThreadpoolController
 
 @cache
 def _blas() -> Any:
-
     # Freeing one large block raises glibc's threshold for returning memory to the system,
     # after which the engine's temporaries reuse pages and do not fault in new ones.
     # The block is never touched, so takes no memory. benchmarks/allocation.py shows the gain.
@@ -25,7 +24,6 @@ def _blas() -> Any:
 
 @cache
 def _cores() -> int:
-
     return int(cpu_count())
 
 

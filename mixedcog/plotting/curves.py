@@ -73,7 +73,6 @@ def _draw(
 
 def _mark_range(ax: Axes, fit: Fit, which: str) -> None:
     """Shade the impossible scores, where an unbounded model's curves reach them."""
-
     observation = fit.structure.observation
     if which == "mean" and observation.score_range and not observation.bounded:
         low, high = observation.score_range

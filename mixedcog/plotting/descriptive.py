@@ -104,7 +104,6 @@ def _sample_subjects(ids: pd.Series, max_subjects: int | None) -> tuple[pd.Index
 def _draw_subjects(
     ax: Axes, ids: pd.Series, points: FloatArray, colour: str, opacity: float
 ) -> None:
-
     courses = [points[rows] for rows in ids.groupby(ids, observed=True).indices.values()]
     ax.add_collection(LineCollection(courses, colors=colour, alpha=opacity, linewidths=0.7))
     # Visits on a line get dots of no size, because a legend avoids dots but not collected lines.
@@ -125,7 +124,6 @@ def time_bins(time: FloatArray, weights: FloatArray | None = None) -> IntArray:
 
 
 def _draw_mean(ax: Axes, time: pd.Series, score: pd.Series, index: int) -> Artist:
-
     bins = time_bins(time.to_numpy())
     mean_time, mean_score = time.groupby(bins).mean(), score.groupby(bins).mean()
     (line,) = ax.plot(

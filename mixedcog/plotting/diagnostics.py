@@ -130,7 +130,6 @@ def plot_fit(
     ax: Axes | None,
 ) -> Figure:
     """Observed and fitted means over time; see the results' method."""
-
     if level not in ("subject", "population"):
         raise ValueError(f'level must be "subject" or "population"; got {level!r}.')
     reach, visits = normal_quantile(alpha), _Visits(fit, at)
@@ -202,7 +201,6 @@ def _draw_qq(ax: Axes, residuals: FloatArray, index: int, alpha: float, colour: 
 def _draw_scatter(
     ax: Axes, x: FloatArray, residuals: FloatArray, index: int, total: int, jitter: float
 ) -> None:
-
     # A large sample is thinned at random, but keeps its extreme residuals.
     lottery, sideways = np.random.default_rng(index).random((2, len(x)))
     drawn = lottery < _MOST_DOTS / total
@@ -231,7 +229,6 @@ def plot_residuals(
     ax: Axes | Sequence[Axes] | None,
 ) -> Figure:
     """Quantile residuals against fitted values, and their QQ plot; see the results' method."""
-
     normal_quantile(alpha)
     if panel not in (None, *_PANELS):
         raise ValueError(f'panel must be "scatter", "qq" or None for both; got {panel!r}.')

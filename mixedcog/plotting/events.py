@@ -57,7 +57,6 @@ def plot_event(
     ax : Axes or sequence of Axes, optional
         One for each cause.
     """
-
     part, follow_up = event_part(fit, "plot_event"), fit.model.rows.follow_up
     assert follow_up is not None
     group, labels = _groups(follow_up, by)

@@ -38,7 +38,6 @@ def _draw_norms(
     ax: Axes, x: FloatArray, table: pd.DataFrame, colour: str, opacity: float
 ) -> dict[str, Artist]:
     """Nested bands between the outer quantiles, and a line for a middle one; by their labels."""
-
     names, curves = [_centile_name(float(p)) for p in table.columns], table.to_numpy().T
     handles: dict[str, Artist] = {}
     for k in range(len(names) // 2):

@@ -60,7 +60,6 @@ def figure_and_panels(
     figure : Figure
     panels : list of Axes
     """
-
     if ax is None:
         ax = _new_panels(n_panels, legend_entries)
     panels = list(np.array(ax, dtype=object).flat)
@@ -81,7 +80,6 @@ def figure_and_panels(
 
 
 def _new_panels(n_panels: int, legend_entries: int) -> list[Axes]:
-
     n_columns = n_panels if n_panels <= 3 else math.ceil(math.sqrt(n_panels))
     n_rows = math.ceil(n_panels / n_columns)
     width, height = _SINGLE_INCHES if n_panels == 1 else _PANEL_INCHES
@@ -131,7 +129,6 @@ def wrapped(caption: str) -> str:
 
 def literal(text: object) -> str:
     """A name or level, escaped so that matplotlib shows it as typed and not as mathematics."""
-
     if rcParams["text.usetex"]:
         return escape_latex(str(text))
     return str(text).replace("$", r"\$") if rcParams["text.parse_math"] else str(text)
@@ -147,7 +144,6 @@ def label_axes(ax: Axes, x: object, y: object, title: object = None) -> None:
 
 def whole_number_ticks(ax: Axes, axis: str) -> None:
     """Keep the ticks of the ``"x"`` or ``"y"`` axis on whole numbers."""
-
     locator = MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
     {"x": ax.xaxis, "y": ax.yaxis}[axis].set_major_locator(locator)
 

@@ -92,7 +92,6 @@ def _combined(fit: Fit, matrix: Any, root: FloatArray) -> FloatArray:
 
 
 def _constraints(fit: Fit, hypotheses: Any) -> tuple[FloatArray, FloatArray]:
-
     names = fit.parameters.names
     # A parameter named like a number would be read in place of that number.
     known = [f"`{name}`" if name.replace(".", "").isdigit() else name for name in names]

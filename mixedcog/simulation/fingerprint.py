@@ -10,7 +10,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
 from functools import partial
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, LazyImportType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -78,7 +78,6 @@ class _Walk:
             self.visit_object(value, firm)
 
     def visit_object(self, value: Any, firm: bool) -> None:
-
         if isinstance(value, list | Mapping):
             items = sorted(value.items(), key=repr) if isinstance(value, Mapping) else value
             self.visit(tuple(items), False)
@@ -126,6 +125,7 @@ class _Walk:
         attributes = _operands(code, "LOAD_ATTR", "LOAD_METHOD")
         for name in (*_operands(code, "LOAD_GLOBAL"), *code.co_freevars):
             value = outer.get(name)
+            value = value.resolve() if isinstance(value, LazyImportType) else value
             self.visit(value, firm and name not in counters)
             if isinstance(value, ModuleType) and not _is_installed(value.__name__):
                 self.visit(tuple(vars(value).get(key) for key in attributes), firm)
