@@ -206,7 +206,7 @@ def second_step(fit: Fit, factor: Factor, subjects: IntArray) -> SecondStep:
         return np.asarray((changes + changes.T) / (4 * _OWN_STEP))
 
     params = minimize(
-        loss, factor.start(), jac=True, hess=information, method="trust-exact", tol=1e-6
+        loss, factor.start(), jac=True, hess=information, method="trust-ncg", tol=1e-6
     ).x
     sizes, axes = np.linalg.eigh(information(params))
     directions = axes / np.sqrt(np.maximum(sizes, _FLAT))
