@@ -32,6 +32,8 @@ _MARGIN = 0.7
 # Subjects move up if their error is over one of these multiples of the tolerance: the highest that
 # is enough, if a rung leaves this share of a subject's error.
 _BARS, _LEFT = 2.0 ** np.arange(6, -1, -1), 0.25
+# Past this slack a value only ranks one start among hundreds, and may cost so many times less.
+_ROUGH, _THRIFT = 100.0, 20
 # With this many rows for each effect, a subject's posterior is searched for other modes.
 _MANY_ROWS = 5
 
@@ -256,6 +258,7 @@ class Quadrature(Integrator):
         nodes = np.array([rules.most_nodes(rung) for rung in range(len(rules))])
         in_all, by_row = rules.most_work
         budget = in_all / plan.n_components + by_row * data.n_rows
+        budget /= _THRIFT if slack > _ROUGH else 1
         bars = slack * rules.tolerance * (_BARS if self.work > DEAR else _BARS[-2:])
         while True:
             difference = finer - working
