@@ -56,16 +56,26 @@ def _starts(case: Case, results: Any, rng: np.random.Generator) -> list[Any]:
     return starts
 
 
-def _best_restart(case: Case, results: Any, seed: int) -> float:
-    best, options = -np.inf, case.fit_options | {"cov_type": "nonrobust"}
+def _precisely(results: Any) -> float:
+    """The log-likelihood on far finer rules, so that their error does not pass for a gain."""
+    if results.estimate.integrated:
+        return float(results.llf)
+    return float(results.objective.refine(results.point, 0.02).value)
+
+
+def _shortfall(case: Case, results: Any, seed: int) -> float:
+    """How far the best restart ends above a fit."""
+    best, options = results, case.fit_options | {"cov_type": "nonrobust"}
     for start in _starts(case, results, np.random.default_rng(seed)):
         try:
             with _within(RESTART_LIMIT):
                 restart = case.build().fit_quietly(start, maxiter=100, **options)
         except ValueError, TimeoutError:  # A random start can be impossible.
             continue
-        best = max(best, restart.llf if restart.converged else -np.inf)
-    return best
+        best = restart if restart.converged and restart.llf > best.llf else best
+    if (gain := best.llf - results.llf) < TOLERANCE or gain > 0.2 or not results.converged:
+        return float(gain)
+    return _precisely(best) - _precisely(results)
 
 
 def check(task: tuple[int, str]) -> dict[str, Any]:
@@ -91,7 +101,7 @@ def check(task: tuple[int, str]) -> dict[str, Any]:
         except Exception as error:
             return record | {"crashed": True, "detail": repr(error)}
     with warnings.catch_warnings(action="ignore"):
-        shortfall = _best_restart(case, results, seed) - results.llf
+        shortfall = _shortfall(case, results, seed)
     return record | {
         "converged": results.converged,
         "boundary": results.converged and any(kind != "note" for kind, _ in results.findings),

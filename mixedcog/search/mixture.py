@@ -10,9 +10,10 @@ from mixedcog._typing import FloatArray
 from mixedcog.engine.objective import Objective
 from mixedcog.optimise.maximise import Maximum, coarse_stage, maximise, rough_value
 from mixedcog.optimise.trust_region import Step, TrustRegion
+from mixedcog.params.covariance import covariance_of
 from mixedcog.params.layout import Point
 from mixedcog.search import moves
-from mixedcog.search.single import Starter, fit_single
+from mixedcog.search.single import WELL_INFORMED, Starter, fit_single, informative_by_effect
 
 #: Larger data is searched on a weighted sample. Its maxima are then compared on a larger one.
 SEARCHED_SUBJECTS = 2_000
@@ -130,10 +131,11 @@ class _Beams:
     def is_clear(self, size: int) -> bool:
         """Whether the best classes of a size were found repeatedly, and far ahead of any others.
 
-        Mass points have too many maxima for that to show anything.
+        Mass points, and subjects with few visits, leave too many maxima for that to show anything.
         """
         beam = self.of_size[size]
-        if not self._objective.data.n_random or beam[0].hits < _CLEAR_HITS:
+        data, q = self._objective.data, len(covariance_of(beam[0].point).effects)
+        if not q or informative_by_effect(data, q) < WELL_INFORMED or beam[0].hits < _CLEAR_HITS:
             return False
         return all(other.value < beam[0].value - _CLEAR_LEAD for other in beam[1:])
 

@@ -19,6 +19,8 @@ _MANY_SUBJECTS = 6_000
 _THINNING = 12
 # Information under this, in working units, is none.
 _FLAT = 1e-3
+#: With this `informative_by_effect`, the variance can be shared out in only one way.
+WELL_INFORMED = 150
 
 #: A start for some data; given True, one with small random effects.
 Starter = Callable[[GroupedData, bool], Point]
@@ -49,6 +51,11 @@ def _factor(point: Point) -> FloatArray:
     return covariance_of(point).matrix(point.working([COVARIANCE]))
 
 
+def informative_by_effect(data: GroupedData, q: int) -> float:
+    """How many subjects have more rows than the q effects, for each effect."""
+    return float(data.weights[data.blocks[0].rows.counts > q].sum()) / q
+
+
 def _other_starts(data: GroupedData, first: Point, found: Maximum, starter: Starter) -> list[Point]:
     """Starts that might reach another maximum; none where a second is unlikely.
 
@@ -59,8 +66,7 @@ def _other_starts(data: GroupedData, first: Point, found: Maximum, starter: Star
     if q == 0:
         return []
     sizes = np.linalg.svd(_factor(found.point), compute_uv=False)
-    informative = data.weights[data.blocks[0].rows.counts > q].sum()
-    is_doubtful = informative < 40 * q or (sizes[-1] < 1e-3 and informative < 150 * q)
+    is_doubtful = informative_by_effect(data, q) < (WELL_INFORMED if sizes[-1] < 1e-3 else 40)
     if found.converged and not is_doubtful:
         return []
     spread = max(float(np.linalg.norm(_factor(first))), 0.5)
