@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import mixedcog as mc
+from mixedcog.numerics.rules import Ladder, ProductLadder
 
 CUTS = np.array([-np.inf, -1.2, 0.0, 1.0, np.inf])
 
@@ -48,3 +49,15 @@ def test_the_likelihood_matches_rectangle_probabilities(effects, allowed):
     errors = found - expected
     assert abs(errors.sum()) < allowed * np.sqrt(len(errors) / 500)
     assert np.sqrt(500 * np.mean(errors**2)) < allowed
+
+
+def test_integrals_that_cannot_be_refined_give_no_fit_and_no_value(monkeypatch):
+    model = mc.latent_process("y ~ z1 + (z1|id)", sample(2)[0])
+    params = model.fit().params
+    monkeypatch.setattr(Ladder, "most_work", (0, 0))
+    with pytest.raises(ValueError, match="cannot be made accurate"):
+        model.loglike(params * np.where(params.index.str.contains(r"var\(|cov\("), 400, 20))
+    monkeypatch.setattr(ProductLadder, "tolerance", 1e-12)
+    fit = mc.latent_process(model.formula, sample(2)[0]).fit_quietly()
+    assert not fit.converged
+    assert "could not be made accurate" in fit.findings[0].message
