@@ -86,7 +86,7 @@ SCENARIOS: dict[str, tuple[str, Callable[[int], Any]]] = {
     "true-normal": ("Normal, 3 true points", partial(true_points, "normal")),
 }
 # These vary a scenario that has all the seeds, and take the first quarter of them.
-VARIATIONS = ("centres-4", "alone-3", "splines-3", "true-normal")
+VARIATIONS = ("centres-4", "alone-3", "true-normal")
 
 
 def measure(name: str, seed: int) -> dict[str, Any]:
