@@ -64,13 +64,14 @@ def _tensor(axes: list[FloatArray]) -> FloatArray:
     return np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
 
 
-def _axis(size: int, unimodal: bool) -> tuple[FloatArray, FloatArray, FloatArray]:
+def _axis(size: int, unimodal: bool, q: int) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Nodes, log weights, and how far each is towards where a tensor's corners are cut."""
     if size < _FIRST_GRID[unimodal]:
         nodes, weights = hermegauss(size)
         log_weights = np.log(weights / weights.sum())
         depth = log_weights.max() - log_weights
-        return nodes, log_weights + 0.5 * nodes**2, depth / max(14.0, depth.max() + 5)
+        # More dimensions put more mass in the corners, and its loss does not cancel.
+        return nodes, log_weights + 0.5 * nodes**2, depth / max(10.0 + 2 * q, depth.max() + 5)
     # The trapezoid rule in t, where x = sinh(t), copes with long tails and several modes.
     reach = max(3.2 * size**0.5, 0.4 * size) if unimodal else 0.8 * size
     steps, end = np.linspace(-1, 1, size), np.arcsinh(reach / _GRID_CORE)
@@ -80,7 +81,7 @@ def _axis(size: int, unimodal: bool) -> tuple[FloatArray, FloatArray, FloatArray
 
 
 def _product_rule(sizes: tuple[int, ...], unimodal: bool) -> Rule:
-    axes = zip(*(_axis(size, unimodal) for size in sizes), strict=True)
+    axes = zip(*(_axis(size, unimodal, len(sizes)) for size in sizes), strict=True)
     nodes, log_weights, depth = (_tensor(list(part)) for part in axes)
     keep = depth.sum(axis=1) <= 1
     return _normalised(nodes[keep], log_weights[keep].sum(axis=1))
