@@ -14,12 +14,14 @@ from mixedcog.engine.quadrature import Quadrature
 from mixedcog.params.layout import Point
 
 DATA = mc.datasets.ageing_cohort(40, seed=2).eval("t = (age - 75) / 10")
+# Where the finest rules are dear.
+FEW = DATA.query("id <= 16")
 SLOPE = "~ t*educ + (t|id)"
 CLASSES = {"membership": "sex", "error": "class"}
 MODELS = {
     "threshold": lambda: mc.latent_process(f"calc {SLOPE}", DATA, sigma="educ"),
     "threshold classes": lambda: mc.latent_process(
-        f"calc {SLOPE}", DATA, mixing=mc.LatentClasses(2, covariance="proportional", **CLASSES)
+        f"calc {SLOPE}", FEW, mixing=mc.LatentClasses(2, covariance="proportional", **CLASSES)
     ),
     "beta classes": lambda: mc.latent_process(
         f"mmse {SLOPE}",
@@ -31,7 +33,7 @@ MODELS = {
     "splines": lambda: mc.latent_process(
         f"mmse {SLOPE}", DATA, link="splines", score_range=(0, 30), sigma="t"
     ),
-    "t": lambda: mc.mixed_gamlss(f"ist {SLOPE}", DATA, family="t", sigma="educ"),
+    "t": lambda: mc.mixed_gamlss(f"ist {SLOPE}", FEW, family="t", sigma="educ"),
     "points": lambda: mc.mixed_gamlss(
         f"mmse {SLOPE}", DATA, family="betabinomial", score_range=(0, 30), mixing=mc.MassPoints(3)
     ),
