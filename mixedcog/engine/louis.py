@@ -276,9 +276,8 @@ def node_terms(
 
     def derivatives(weights: FloatArray) -> tuple[FloatArray, FloatArray]:
         sums = (piece.within(loglik).sums(weights) for piece in pieces())
-        return reduce(lambda a, b: _Sums(*map(np.add, a, b, strict=True)), sums).derivatives(
-            weights
-        )
+        total = reduce(lambda a, b: _Sums(*map(np.add, a, b, strict=True)), sums)
+        return total.derivatives(weights)
 
     def effects() -> Effects:
         shares, nodes, _ = zip(*(x.within(loglik).effects() for x in pieces()), strict=True)

@@ -33,6 +33,7 @@ _MARGIN = 0.7
 # is enough, if a rung leaves this share of a subject's error.
 _BARS, _LEFT = 2.0 ** np.arange(6, -1, -1), 0.25
 # Past this slack a value only ranks one start among hundreds, and may cost so many times less.
+# The optimiser's ``settings.ROUGH``, times ``_MARGIN``, must stay above it.
 _ROUGH, _THRIFT = 100.0, 20
 # With this many rows for each effect, a subject's posterior is searched for other modes.
 _MANY_ROWS = 5

@@ -123,11 +123,8 @@ class Beta(ContinuousLink):
         grid = np.arange(min(t[0], anchor), max(t[-1], anchor), width)
         edges = np.sort(np.concatenate([t, [anchor], grid]))
         nodes, weights = panel_nodes(edges)
-        features, ends, origin = (
-            self._features(nodes),
-            edges.searchsorted(t),
-            edges.searchsorted(anchor),
-        )
+        features = self._features(nodes)
+        ends, origin = edges.searchsorted(t), edges.searchsorted(anchor)
         rises = np.exp(features @ linear.value) * weights
         # The first feature is 1, so the first of the derivatives in ``linear`` is the value too.
         first = np.zeros((len(edges), 3))
